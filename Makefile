@@ -1,0 +1,44 @@
+# Every target creates .venv when it is missing, and needs only Python 3.11+ and make.
+PYTHON ?= python3
+BIN := .venv/bin
+BASE := .venv/.base
+DEV := .venv/.dev
+BENCH := .venv/.bench
+
+.PHONY: reproduce lab test test-install lint export bench
+
+reproduce: $(BASE)  ## both papers' tables and figure, measured
+	$(BIN)/python -m hdcml.replication.report
+
+lab: $(DEV)  ## JupyterLab on the notebooks
+	. $(BIN)/activate && jupyter lab nbs
+
+test: $(DEV)  ## every notebook in a fresh kernel, and the tests of the exported package
+	. $(BIN)/activate && OMP_NUM_THREADS=1 pytest --nbmake --nbmake-timeout=900 -n auto
+
+test-install: $(DEV)  ## a wheel, an sdist, a git URL and the oldest dependencies, each in a new environment
+	$(BIN)/pytest tests/install -n auto
+
+lint: $(DEV)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+export: $(DEV)  ## write hdcml/ from the notebooks
+	$(BIN)/nbdev-export
+
+bench: $(BENCH)  ## timings beside the peers; PARTS="algebra cml:peers" runs some
+	$(BIN)/python -m benchmarks $(PARTS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+$(BASE): settings.ini | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(DEV) $(BENCH): .venv/.%: settings.ini | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@ $(BASE)
+
+include docs.mk
