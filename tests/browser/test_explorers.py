@@ -1,0 +1,114 @@
+"""Every control of every explorer changes the picture: on the site, and in a live JupyterLab."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+PAGES = [
+    f"8_explorers/{name}.html" for name in ["explorer", "capacity", "planning", "hanoi", "recall", "agent"]
+]
+
+# A checksum of the pixels on show. The picture's URL would change even if its content did not.
+PIXELS = """() => {
+    const image = document.querySelector("img.widget-image");
+    if (!image?.complete || !image.naturalWidth) return null;
+    const canvas = new OffscreenCanvas(image.naturalWidth, image.naturalHeight).getContext("2d");
+    canvas.drawImage(image, 0, 0);
+    const bytes = canvas.getImageData(0, 0, image.naturalWidth, image.naturalHeight).data;
+    return "#" + new Int32Array(bytes.buffer).reduce((sum, pixel) => (Math.imul(sum, 31) + pixel) | 0, 0);
+}"""
+
+
+def new_picture(page, old=None):
+    """Wait for a picture other than `old`, and return its checksum."""
+    changed = f"old => {{ const now = ({PIXELS})(); return now !== old && now; }}"
+    return page.wait_for_function(changed, arg=old, polling=50).json_value()
+
+
+def move_every_control(page):
+    """Take each menu through its options and each slider to its end, expecting a new picture each time."""
+    picture, moves = new_picture(page), 0
+    for menu in page.locator(".widget-dropdown select").all():
+        first, options = menu.evaluate("menu => [menu.selectedIndex, menu.length]")
+        for shift in range(1, options + 1):
+            menu.select_option(index=(first + shift) % options)
+            picture, moves = new_picture(page, picture), moves + 1
+    for handle in page.locator(".noUi-handle").all():
+        now, last = (int(float(handle.get_attribute(f"aria-value{name}"))) for name in ("now", "max"))
+        for key in ["ArrowRight"] * (last - now) + ["ArrowLeft"] * last:
+            handle.press(key)
+            picture, moves = new_picture(page, picture), moves + 1
+    assert moves >= 2
+    if page.locator(".widget-play").count():
+        page.locator(".widget-play button").first.click()
+        new_picture(page, picture)
+
+
+@pytest.mark.parametrize("path", PAGES)
+def test_recorded_controls_change_the_picture(visit, path):
+    page = visit(path)
+    expect(page.locator("img.widget-image")).to_have_count(1)
+    expect(page.locator("main img.figure-img").first).to_be_visible()  # the still beside it
+    move_every_control(page)
+
+
+@pytest.mark.parametrize("path", PAGES)
+def test_explorer_fits_a_phone(visit, path):
+    page = visit(path)
+    page.set_viewport_size({"width": 375, "height": 700})
+    new_picture(page)
+    for part in page.locator("img.widget-image, .widget-slider, .widget-dropdown").all():
+        box = part.bounding_box()
+        assert box["x"] >= 0 and box["x"] + box["width"] <= 375
+
+
+@pytest.fixture
+def lab_url(tmp_path):
+    """A JupyterLab of its own on loopback, opened at a notebook that shows one explorer."""
+    cell = nbformat.v4.new_code_cell("import hdcml as hd\nhd.explore_capacity()")
+    kernel = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": kernel}), tmp_path / "a.ipynb"
+    )
+    folders = ["JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR"]
+    token = secrets.token_hex()
+    command = [
+        sys.executable,
+        "-m",
+        "jupyterlab",
+        "--no-browser",
+        "--allow-root",
+        "--ip=127.0.0.1",
+        "--port=0",
+    ]
+    offline = [
+        "--LabApp.news_url=",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
+    ]
+    environment = os.environ | dict.fromkeys(folders, str(tmp_path)) | {"JUPYTER_TOKEN": token}
+    with subprocess.Popen([*command, *offline], cwd=tmp_path, env=environment) as lab:
+        try:
+            deadline = time.monotonic() + 120
+            while not list(tmp_path.glob("jpserver-*-open.html")):
+                assert lab.poll() is None and time.monotonic() < deadline, "JupyterLab did not start"
+                time.sleep(0.2)
+            port = json.loads(next(tmp_path.glob("jpserver-*.json")).read_text())["port"]
+            yield f"http://127.0.0.1:{port}/lab/tree/a.ipynb?token={token}"
+        finally:
+            lab.terminate()
+
+
+def test_live_controls_change_the_picture_in_jupyterlab(tab, lab_url):
+    tab.goto(lab_url)
+    expect(tab.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle")
+    tab.locator(".jp-Cell .cm-content").click()
+    tab.keyboard.press("Control+Enter")
+    move_every_control(tab)
