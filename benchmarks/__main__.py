@@ -36,7 +36,12 @@ def main(chosen: list[str]) -> None:
         tables = defaultdict(list)
         for name, study in STUDIES[part]:
             for row in study() if only in ("", name) else ():
-                print(name, *(f"{v:.4g}" if isinstance(v, float) else v for v in row.values()), sep=" | ", flush=True)
+                print(
+                    name,
+                    *(f"{v:.4g}" if isinstance(v, float) else v for v in row.values()),
+                    sep=" | ",
+                    flush=True,
+                )
                 tables[name].append(row)
         for name, rows in tables.items():
             write(name, part, rows)

@@ -19,6 +19,9 @@ from numpy.typing import ArrayLike
 from .checks import Seed, as_count, as_dimension, as_number, as_rng, as_vectors, check_size
 
 # %% ../nbs/1_algebra/1_operations.ipynb #e4912c7f
+_ONE = np.array(1, np.int8)  # quicker to subtract than a Python int
+
+
 def random_bits(n: int, d: int, rng: Seed) -> np.ndarray:
     "The entries of `n` random bipolar vectors, eight to a byte. Bits past `d` are random too."
     words = as_rng(rng).integers(2**64, size=(n, -(-d // 64)), dtype=np.uint64)
@@ -27,9 +30,9 @@ def random_bits(n: int, d: int, rng: Seed) -> np.ndarray:
 
 def unpack(bits: np.ndarray, d: int) -> np.ndarray:
     "Bipolar `int8` vectors from packed bits: 1 becomes +1 and 0 becomes −1."
-    x = np.unpackbits(bits, axis=-1, count=d).view(np.int8)
+    x = np.unpackbits(bits, -1, d).view(np.int8)
     x += x
-    x -= 1
+    x -= _ONE
     return x
 
 # %% ../nbs/1_algebra/1_operations.ipynb #de145185
@@ -59,7 +62,7 @@ def _cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
             return _cosines(b, a).T
         a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
         dots = np.asarray(nk.dots_packed(a, nk.dots_pack(b)))
-        a_length, b_length = (np.sqrt(np.maximum(nk.dot(v, v), 1)).reshape(-1) for v in (a, b))
+        a_length, b_length = (np.sqrt(np.maximum(np.asarray(nk.dot(v, v)), 1)).reshape(-1) for v in (a, b))
     else:
         (a, a_length), (b, b_length) = with_lengths(a), with_lengths(b)
         dots = a @ b.T
@@ -134,8 +137,10 @@ def _total(x: np.ndarray) -> np.ndarray:
     peak = max(_peak(x), 1)
     block = 127 // peak
     if x.dtype == np.int8 and n > block > 7:
-        subtotals = [np.add.reduce(x[..., i : i + block, :], -2, np.int8) for i in range(0, n, block)]
-        x = np.stack(subtotals, axis=-2)
+        *batch, _, d = x.shape
+        folded = x[..., n % block :, :].reshape(*batch, block, n // block, d)
+        rest = np.add.reduce(x[..., : n % block, :], -2, np.int8, keepdims=True)
+        x = np.concatenate([np.add.reduce(folded, -3, np.int8), rest], axis=-2)
     return np.add.reduce(x, -2, _holding(n * peak))
 
 
@@ -165,19 +170,22 @@ def _vote(terms: np.ndarray) -> np.ndarray:
     return np.sign(total).astype(np.int8, order="C", copy=False)
 
 
-def _hashed_bits(votes: np.ndarray) -> np.ndarray:
-    n_bytes = -(-votes.shape[1] // 8)
-    digests = [hashlib.shake_128(zlib.crc32(vote).to_bytes(4)).digest(n_bytes) for vote in votes]
-    return np.frombuffer(b"".join(digests), np.uint8).reshape(-1, n_bytes)
+def _hashed_bits(vote: np.ndarray) -> np.ndarray:
+    if vote.ndim > 1:
+        return np.array([_hashed_bits(row) for row in vote])
+    digest = hashlib.shake_128(zlib.crc32(vote.data).to_bytes(4)).digest(-(-len(vote) // 8))
+    return np.frombuffer(digest, np.uint8)
 
 # %% ../nbs/1_algebra/1_operations.ipynb #c172e552
 def bundle(x: ArrayLike, *, rng: Seed = None) -> np.ndarray:
     "The bipolar majority (eq. 10), `(..., n, d) -> (..., d)`. Ties follow the content, or `rng` if given."
     vote = _vote(_as_terms(x))
     if np.count_nonzero(vote) < vote.size:
-        rows = vote.reshape(-1, vote.shape[-1])
-        bits = _hashed_bits(rows) if rng is None else random_bits(*rows.shape, rng)
-        rows += (rows == 0).view(np.int8) * unpack(bits, rows.shape[1])
+        d = vote.shape[-1]
+        bits = _hashed_bits(vote) if rng is None else random_bits(vote.size // d, d, rng)
+        vote += vote  # each real vote now outweighs the tie-breaker
+        vote += unpack(bits, d).reshape(vote.shape)
+        np.sign(vote, out=vote)
     return vote
 
 # %% ../nbs/1_algebra/1_operations.ipynb #7745f0cf

@@ -139,7 +139,7 @@ def _best(store: BitStore | RealStore, queries: np.ndarray) -> tuple[Any, Any]:
         row, score = store.best(queries)
         return int(row), min(float(score), 1.0)
     rows, scores = np.zeros(len(queries), int), np.zeros(len(queries))
-    for block in blocks(len(queries), max(store.n, store.d)):
+    for block in blocks(len(queries), max(store.n, store.d, 2**17), 2**25):  # 256 at a time, at most
         rows[block], scores[block] = store.best(queries[block])
     return rows, scores.clip(max=1)
 

@@ -73,6 +73,26 @@ def pack(x: np.ndarray) -> np.ndarray:
     "Bipolar vectors as bits, eight to a byte, with zeros past `d`."
     return np.packbits(x > 0, axis=-1)
 
+# %% ../nbs/1_algebra/3_stores.ipynb #22abe57d
+def _padded(bits: np.ndarray) -> np.ndarray:
+    n_bytes = bits.shape[-1]
+    rows = np.zeros((bits.size // n_bytes, n_bytes + -n_bytes % 64), np.uint8)
+    rows[:, :n_bytes] = bits
+    return rows
+
+
+def _by_tile(queries: np.ndarray, tiles: list[Any]) -> Iterator[np.ndarray]:
+    "The Hamming distances from the queries to each tile's rows in turn."
+    bits = _padded(pack(queries))
+    return (np.asarray(nk.hammings_packed(bits, tile)) for tile in tiles)
+
+
+def _closest(queries: np.ndarray, tiles: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    "For each query of a batch, the closest row of all the tiles and its distance."
+    rows, least = np.array([_pick(distances, False) for distances in _by_tile(queries, tiles)]).swapaxes(0, 1)
+    tile, distances = _pick(least.T, False)
+    return tile * tiles[0].width + rows[tile, np.arange(len(tile))], distances
+
 # %% ../nbs/1_algebra/3_stores.ipynb #95215040
 class BitStore:
     "Bipolar vectors as packed bits, searched by Hamming distance."
@@ -90,8 +110,9 @@ class BitStore:
         return frozen(unpack(self.bits, self.d))
 
     @cached_property
-    def _packed(self) -> Any:
-        return nk.hammings_pack(self.bits, dtype="uint1")
+    def _tiles(self) -> list[Any]:
+        tiles = blocks(self.n, max(self.bits.shape[1], 128), 2**19)
+        return [nk.hammings_pack(_padded(self.bits[tile]), dtype="uint1") for tile in tiles]
 
     @cached_property
     def _reals(self) -> RealStore:
@@ -101,8 +122,8 @@ class BitStore:
         return RealStore(unpack(self.bits[block], self.d).astype(np.float32))
 
     def _distances(self, queries: np.ndarray) -> np.ndarray:
-        bits = np.ascontiguousarray(pack(queries)).reshape(-1, self.bits.shape[1])
-        distances = np.asarray(nk.hammings_packed(bits, self._packed))
+        parts = list(_by_tile(queries, self._tiles))
+        distances = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         return distances if queries.ndim > 1 else distances[0]
 
     def row(self, i: int) -> np.ndarray:
@@ -119,7 +140,9 @@ class BitStore:
     def best(self, queries: np.ndarray) -> tuple[Any, Any]:
         if not is_bipolar(queries):
             return _pick(self.scores(queries), largest=True)
-        rows, distances = _pick(self._distances(queries), largest=False)
+        rows, distances = (
+            _pick(self._distances(queries), False) if queries.ndim == 1 else _closest(queries, self._tiles)
+        )
         return rows, (self.d - 2.0 * distances) / self.d
 
 # %% ../nbs/1_algebra/3_stores.ipynb #074912b6
