@@ -121,6 +121,15 @@ def compile_map(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     "One vector that pairs each row of `keys` with that row of `values` (eqs. 23-25)."
     return bundle(bind(keys, values))
 
+# %% ../../nbs/4_orchestration/3_hierarchies.ipynb #334b915f
+def _group_sums(keys: Codebook, wanted: Sequence[Any], symbols: Codebook) -> np.ndarray:
+    "For each symbol, the sum of the keys that want it."
+    sums = {label: np.zeros(keys.d, np.int16) for label in symbols}
+    for row, label in enumerate(wanted):
+        if label is not None:
+            sums[label] += keys.row(row)
+    return np.stack(list(sums.values()))
+
 # %% ../../nbs/4_orchestration/3_hierarchies.ipynb #655c393c
 def map_load(pairs: int, symbols: int, silent: int = 0) -> Load:
     "The load of a map of `pairs` pairs with values among `symbols`, which must ignore `silent` other keys."
@@ -165,10 +174,7 @@ class MappingHierarchy(Hierarchy):
         self.maps = {}
         for name, port in self.ports.items():
             wanted = [self.table[node].get(name) for node in keys]
-            pairs = [
-                (keys.row(i), port.symbols[label]) for i, label in enumerate(wanted) if label is not None
-            ]
-            self.maps[name] = compile_map(*map(np.stack, zip(*pairs, strict=True)))
+            self.maps[name] = compile_map(_group_sums(keys, wanted, port.symbols), port.symbols.vectors)
             check_map(keys, self.maps[name], port.symbols, wanted, self._needed, port.threshold)
 
     def query(self, name: Hashable, broadcast: np.ndarray) -> np.ndarray:

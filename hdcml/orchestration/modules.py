@@ -7,19 +7,18 @@ __all__ = ['Configuration', 'Modules', 'MAX_MODULES', 'MAX_PAIRS', 'ERROR_RATE',
            'as_configuration', 'vocabularies', 'bipolar', 'Load', 'safe_dimension', 'success_probability',
            'CapacityError', 'Port', 'connect']
 
-# %% ../../nbs/4_orchestration/0_modules.ipynb #3f3e655d
+# %% ../../nbs/4_orchestration/0_modules.ipynb #8cbb05a6
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from statistics import NormalDist
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..algebra import bind, random_vectors
 from ..capacity import recall_probability
-from ..checks import as_count, as_dimension, as_number, brief
+from ..checks import as_count, as_dimension, as_number, as_rng, brief
 from ..cml.module import CML
 from ..cml.planning import PlanningError
 from ..codebook import Codebook
@@ -97,7 +96,7 @@ MAX_PAIRS = 1024
 
 def as_configuration(configuration: Any) -> Configuration:
     "A private copy of one configuration."
-    if not isinstance(configuration, Mapping):
+    if not isinstance(configuration, (dict, Mapping)):
         raise TypeError(
             f"a configuration must be a dict of {{module name: node}}, not {brief(configuration)}"
         )
@@ -108,7 +107,7 @@ def vocabularies(configurations: Iterable[Configuration]) -> dict[Any, list[Any]
     "For each module named, the labels that it is given, in order of first use."
     labels: dict[Any, dict[Any, None]] = {}
     try:
-        for name, label in dict.fromkeys(item for row in configurations for item in row.items()):
+        for name, label in dict.fromkeys(chain.from_iterable(map(dict.items, configurations))):
             if label is None:
                 raise ValueError(f"module {brief(name)} is sent to None; leave it out to keep it still")
             labels.setdefault(name, {})[label] = None
@@ -184,13 +183,10 @@ class Port:
         return (self.symbols.labels[row] if ordered else None), score
 
 # %% ../../nbs/4_orchestration/0_modules.ipynb #e4c6260c
-_KEY_SEED = 0x6B657973  # any number that nobody would choose as their own seed
-
-
 def _symbols(module: Module, labels: Sequence[Any], taken: Sequence[Codebook]) -> Codebook:
     vectors = bipolar(np.stack([module.cml.states[module.node(label)] for label in labels]))
     if any(book.nearest(vectors)[1].max() >= book.threshold(1e-12) for book in taken):
-        vectors = bind(vectors, random_vectors(1, module.cml.d, rng=_KEY_SEED + len(taken)))
+        vectors = vectors[:, as_rng(len(taken)).permutation(module.cml.d)]
     return Codebook(labels, vectors)
 
 

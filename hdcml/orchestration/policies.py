@@ -54,6 +54,10 @@ def scenes(demonstration: Demonstration) -> list[Scene]:
             state, last_move = state | orders, orders
     return [*cut, Scene(state, last_move, {})]
 
+
+def _vocabulary(script: list[Scene]) -> dict[Any, list[Any]]:
+    return vocabularies([script[0].state, *(scene.orders for scene in script)])
+
 # %% ../../nbs/4_orchestration/2_policies.ipynb #e3f976fe
 def _as_configurations(demonstration: Demonstration) -> list[Configuration]:
     if isinstance(demonstration, (str, Mapping)) or not isinstance(demonstration, Iterable):
@@ -79,7 +83,7 @@ class Policy(Orchestration):
     "A demonstration, replayed from hypervectors."
 
     def __init__(self, modules: Modules, script: list[Scene], loads: Mapping[Any, Load]) -> None:
-        super().__init__(modules, vocabularies(scene.state | scene.orders for scene in script), loads)
+        super().__init__(modules, _vocabulary(script), loads)
         check_size(self.d * sum(len(scene.orders) for scene in script), "this policy", "lower d")
         self.symbols = {name: port.symbols for name, port in self.ports.items()}
         self._script = script
@@ -114,7 +118,7 @@ class Policy(Orchestration):
 # %% ../../nbs/4_orchestration/2_policies.ipynb #478e72ed
 def _loads(script: list[Scene], similarities: Mapping[Any, float]) -> dict[Any, Load]:
     loads = {}
-    for name, labels in vocabularies(scene.state | scene.orders for scene in script).items():
+    for name, labels in _vocabulary(script).items():
         addressed = sum(name in scene.orders for scene in script)
         loads[name] = Load(similarities[name], len(labels), addressed, len(script) - addressed)
     return loads
