@@ -37,6 +37,16 @@ LOADERS = re.compile(
 )
 
 
+class KeepOpening(Processor):
+    """Move the prose under the title to a cell of its own, since nbdev discards the title's cell."""
+
+    def begin(self) -> None:
+        heading = re.match(r"\s*# .*\s*(>.*)?", self.nb.cells[0].source)
+        if heading:
+            halves = heading[0], heading.string[heading.end() :].strip()
+            self.nb.cells[:1] = [mk_cell(half, "markdown") for half in halves if half]
+
+
 class ShowSource(Processor):
     """Show `exports` cells, fold `export` cells, and give each definition an anchor."""
 
@@ -55,6 +65,7 @@ class ShowSource(Processor):
         if "export" in cell.directives_:
             summary = ", ".join(f"`{name}`" for name in names) or "this step"
             cell.source = f'#| code-fold: true\n#| code-summary: "Source of {summary}"\n{cell.source}'
+        cell.source = f"#| classes: exported\n{cell.source}"
         anchors = "".join(f'<span id="def-{name}"></span>' for name in dict.fromkeys(names))
         return [mk_cell(f"```{{=html}}\n{anchors}\n```", "markdown"), cell]
 
@@ -64,7 +75,7 @@ def stage(path: Path) -> None:
     notebook = read_nb(path)
     if number := re.match(r"\d+", path.name):
         notebook.frontmatter_ = {"order": int(number[0])}  # so that 10 follows 9 in the sidebar
-    steps = [FrontmatterProc, populate_language, strip_ansi]
+    steps = [KeepOpening, FrontmatterProc, populate_language, strip_ansi]
     notebook.has_docs_ = any(re.search(r"^#\| *exec_doc", c.source, re.M) for c in notebook.cells)
     if notebook.has_docs_:
         steps.append(exec_show_docs)

@@ -34,8 +34,8 @@ def _draw_measured(ax: Axes, members: np.ndarray, outsiders: np.ndarray, d: int)
     bins = np.arange(-1 - 1 / d, 1 + width, width)
     for label, values, color in [("outsiders", outsiders, "grey"), ("members", members, "blue")]:
         counts, _ = np.histogram(values, bins)
-        style = {"color": COLORS[color], "alpha": 0.8, "label": label}
-        ax.stairs(counts / counts.max(), bins, orientation="horizontal", fill=True, **style)
+        heap = ax.stairs(counts / counts.max(), bins, orientation="horizontal", fill=True)
+        heap.set(color=COLORS[color], alpha=0.8, linewidth=0, label=label)
     ax.set(xticks=[], xlabel="how many", ylabel="similarity to the bundle", ylim=(-0.3, 0.85))
     ax.legend(loc="upper right", frameon=False, ncols=2, columnspacing=1, handlelength=1)
 

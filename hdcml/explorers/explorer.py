@@ -73,7 +73,7 @@ def _png(figure: Figure, small: bool) -> bytes:
 
 def _image(png: bytes) -> widgets.Image:
     """A frame that shrinks to fit the screen."""
-    return widgets.Image(value=png, layout={"max_width": "100%", "width": "760px", "margin": "0"})
+    return widgets.Image(value=png, layout={"max_width": "100%", "align_self": "flex-start", "margin": "0"})
 
 # %% ../../nbs/8_explorers/1_explorer.ipynb #b1e51005
 @dataclass(frozen=True, repr=False)
@@ -94,8 +94,9 @@ class Explorer:
 
     def frame(self, *, small: bool = False, **settings: Any) -> bytes:
         """One frame as a PNG; `small` spends time to save space."""
-        figure = Figure(figsize=self.size, dpi=120)
-        self.draw(figure, **_complete(self, settings))
+        figure = Figure(figsize=self.size, dpi=110)
+        with plt.rc_context({"axes.titley": 1}):  # placing a title automatically measures every tick
+            self.draw(figure, **_complete(self, settings))
         return _png(figure, small)
 
     def live(self) -> widgets.Widget:
@@ -145,7 +146,8 @@ def _live(explorer: Explorer) -> widgets.Widget:
 
     @lru_cache(128)
     def frame(indices: tuple[int, ...], step: int) -> bytes:
-        return explorer.frame(**settings(indices), **({"step": step} if explorer.steps else {}))
+        moment: dict[str, Any] = {"step": step} if explorer.steps else {}
+        return explorer.frame(**settings(indices), **moment)
 
     def redraw(_: object) -> None:
         image.value = frame(chosen(), slider.value)
