@@ -73,7 +73,7 @@ def as_state(state: Any, pegs: int = 3, name: str = "state") -> State:
         raise ValueError(f"{name} must have 1 to {MAX_RINGS} rings, like '132'; got {brief(state)}")
     numbers = {key: peg for peg in range(1, pegs + 1) for key in (peg, str(peg))}
     for entry in entries:
-        if isinstance(entry, bool) or not np.isscalar(entry) or entry not in numbers:
+        if isinstance(entry, bool | np.bool_) or not np.isscalar(entry) or entry not in numbers:
             raise ValueError(
                 f"{name} {brief(state)} has {brief(entry)} where a peg from 1 to {pegs} belongs: "
                 f"give each ring's peg, largest ring first, and pass pegs= if there are more pegs"

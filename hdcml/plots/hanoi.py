@@ -90,7 +90,7 @@ def _as_path(path: Any, rings: int, pegs: int) -> list[State]:
 
 
 def _circle(ax: Axes, point: Any, size: int) -> None:
-    ax.scatter(*point, s=size, facecolor="none", edgecolor=COLORS["ink"], linewidth=1.8, zorder=6)
+    ax.scatter(point[0], point[1], s=size, facecolor="none", edgecolor=COLORS["ink"], linewidth=1.8, zorder=6)
 
 # %% ../../nbs/3_hanoi/3_pictures.ipynb #7c62b35d
 def plot_hanoi_graph(
@@ -128,17 +128,11 @@ def plot_ring(
         raise KeyError(f"{brief(current)} is not a node of this ring; ring.node(peg) gives a peg's node")
     pos = _ring_layout(tuple(ring.graph), tuple(ring.graph.edges()))
     ax = draw_graph(ring.graph, pos, path, {}, axes(ax, (2.8, 2.6)))
-    ax.scatter(*np.transpose([pos[node] for node in ring.pegs]), s=170, color=color, zorder=4)
-    for peg, node in enumerate(ring.pegs, start=1):
+    points = np.array([pos[node] for node in ring.pegs])
+    ax.scatter(points[:, 0], points[:, 1], s=170, color=color, zorder=4)
+    for peg, (x, y) in enumerate(points, start=1):
         ax.text(
-            *pos[node],
-            str(peg),
-            color="white",
-            weight="bold",
-            size=9,
-            ha="center",
-            va="center_baseline",
-            zorder=5,
+            x, y, str(peg), color="white", weight="bold", size=9, ha="center", va="center_baseline", zorder=5
         )
     if current is not None:
         _circle(ax, pos[current], 330)
