@@ -6,19 +6,19 @@
 __all__ = ['MAX_VALUES', 'MAX_VOCABULARY', 'check_object', 'filler', 'role', 'Vocabulary', 'make_pair', 'SchemaEncoder',
            'as_encoder']
 
-# %% ../../nbs/5_schemas/4_encoder.ipynb #79a451e8
-import math
-from collections.abc import Hashable, Mapping
+# %% ../../nbs/5_schemas/4_encoder.ipynb #2e180960
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
-from ..algebra import bind, permute
+from ..algebra import permute, superpose
 from ..checks import Seed, as_count, as_number, as_rng, as_vectors, brief
 from hdcml.schemas.objects import (
     MIN_DIMENSION,
+    SIMPLE,
     Frozen,
     Not,
     Part,
@@ -83,6 +83,8 @@ def check_object(encoder: "SchemaEncoder", obj: Frozen, negations: bool = True) 
     scales = encoder.scales
     for name, value in obj.items():
         kind = type(value)
+        if kind in SIMPLE and name not in scales:
+            continue
         if kind is Frozen:
             check_object(encoder, value, negations)
         elif kind is Not:
@@ -93,7 +95,7 @@ def check_object(encoder: "SchemaEncoder", obj: Frozen, negations: bool = True) 
             for excluded in value.values:
                 if excluded is not None:
                     _check_value(name, excluded, scales.get(name), encoder.d)
-        elif kind not in (str, int, bool) or name in scales:
+        else:
             _check_value(name, value, scales.get(name), encoder.d)
     return obj
 
@@ -110,7 +112,7 @@ def filler(encoder: "SchemaEncoder", name: Hashable, value: Any) -> np.ndarray:
         return np.zeros(encoder.d, np.int8)
     if name in encoder.levels:
         return encoder.levels[name].encode(value)
-    return atom(encoder.d, encoder.seed, "symbol", value)
+    return _atom(encoder, "symbol", value)
 
 # %% ../../nbs/5_schemas/4_encoder.ipynb #73f182bd
 _CACHE_BYTES = 2**27
@@ -124,30 +126,45 @@ def _keep(encoder: "SchemaEncoder", key: Hashable, vector: np.ndarray) -> np.nda
     return vector
 
 
+def _atom(encoder: "SchemaEncoder", use: str, label: Hashable) -> np.ndarray:
+    known = encoder._cache.get(key := (use, label, type(label) is bool))
+    return _keep(encoder, key, atom(encoder.d, encoder.seed, use, label)) if known is None else known
+
+
 def role(encoder: "SchemaEncoder", name: Hashable) -> np.ndarray:
     "The bipolar vector for an attribute's name or a pose."
-    known = encoder._cache.get((name,))
-    return _keep(encoder, (name,), atom(encoder.d, encoder.seed, "role", name)) if known is None else known
+    return _atom(encoder, "role", name)
 
 # %% ../../nbs/5_schemas/4_encoder.ipynb #d501bcf8
 MAX_VALUES, MAX_VOCABULARY = 10_000, 200_000
+_COMPOUND = frozenset({Frozen, np.ndarray, Not})
+_OWN_KEY = frozenset({str, int})  # other values go by their text, which tells True from 1
 
 
 class Vocabulary:
-    "The symbols and nested objects that have been encoded under each attribute name."
+    "The symbols and nested objects that have been met under each attribute name that has no scale."
 
-    def __init__(self) -> None:
-        self._values: dict[Hashable, dict[int, Any]] = {}
-        self._size = 0
+    def __init__(self, scales: Mapping[Hashable, Scale]) -> None:
+        self._scales, self._size = scales, 0
+        self._values: dict[Hashable, dict[Hashable, Any]] = {}
 
-    def note(self, name: Hashable, value: Any, vector: np.ndarray) -> None:
-        "Remember `value`, unless one with the same `vector` is known or there is no room."
-        if self._size < MAX_VOCABULARY:
-            known = self._values.setdefault(name, {})
-            before = len(known)
-            if before < MAX_VALUES:
-                known.setdefault(hash(vector.tobytes()), value)
-                self._size += len(known) - before
+    def note(self, obj: Frozen) -> bool:
+        "Remember the values in `obj` while there is room. True if it holds no hypervector or negation."
+        plain = True
+        for name, value in obj.items():
+            kind = type(value)
+            if kind in _COMPOUND and not (kind is Frozen and self.note(value)):
+                plain = False
+                continue
+            known = self._values.get(name, ())
+            if kind in _OWN_KEY and value in known:
+                continue
+            if len(known) < MAX_VALUES and name is not Part.NEIGHBORS:
+                key = value if kind in _OWN_KEY else (repr(value),)
+                if key not in known and self._size < MAX_VOCABULARY and name not in self._scales:
+                    self._values.setdefault(name, {})[key] = value
+                    self._size += 1
+        return plain
 
     def values(self, name: Hashable) -> list[Any]:
         "Every value met under `name`."
@@ -159,31 +176,51 @@ class Vocabulary:
             )
         return list(known.values())
 
+    def entries(self) -> list[tuple[bool, Any, list[Any]]]:
+        "The vocabulary as plain data: whether a name is a reserved `Part`, the name, and its values."
+        return [
+            (isinstance(name, Part), getattr(name, "value", name), list(known.values()))
+            for name, known in self._values.items()
+        ]
+
+    def restore(self, entries: Iterable[tuple[bool, Any, list[Any]]]) -> None:
+        "Note the `entries` of another vocabulary."
+        for reserved, given, values in entries:
+            name = Part(given) if reserved else as_label(given, given)
+            for value in freeze(dict(enumerate(values)), "values").values():
+                self.note(Frozen({name: value}))
+
 # %% ../../nbs/5_schemas/4_encoder.ipynb #8061b802
 def _term(encoder: "SchemaEncoder", name: Hashable, value: Any) -> np.ndarray:
-    vector = filler(encoder, name, value)
-    if vector.dtype == np.int8 and type(value) is not Not and name not in encoder.scales:
-        encoder.vocabulary.note(name, value, vector)
-    return role(encoder, name) * permute(vector)
+    return role(encoder, name) * permute(filler(encoder, name, value))
 
 
 def _bundle(encoder: "SchemaEncoder", obj: Frozen) -> np.ndarray:
-    total: np.ndarray = np.zeros(encoder.d, np.int8 if len(obj) < 128 else np.int32)
+    total: Any = 0
+    whole: list[Any] = []
     real: list[Any] = []
-    term: Any
+    cached = encoder._cache.get
     for name, value in obj.items():
         kind: Any = type(value)
-        if kind is Frozen or kind is np.ndarray or kind is Not:
+        if kind in _COMPOUND:
             term = _term(encoder, name, value)
-            if term.dtype.kind == "f":
-                real.append(term)
-                continue
-        elif (term := encoder._cache.get(key := (name, value, kind))) is None:
-            term = _keep(encoder, key, _term(encoder, name, value))
-        total += term
+            (real if term.dtype.kind == "f" else whole).append(term)
+        else:
+            known = cached(key := (name, value, kind))
+            whole.append(_keep(encoder, key, _term(encoder, name, value)) if known is None else known)
+        if len(whole) == 127:  # as many as one byte can add
+            total, whole = total + superpose(whole), []
+    if len(obj) == len(whole) == 1:
+        return whole[0].copy()
+    total = total + np.add.reduce(np.frombuffer(b"".join(whole), np.int8).reshape(-1, encoder.d), 0, np.int8)
     if real:
         return clipped_sum([total.astype(np.float32), *sorted(real, key=np.ndarray.tobytes)])
     return np.sign(total).astype(np.int8, copy=False)
+
+
+def _encode(encoder: "SchemaEncoder", obj: Frozen) -> np.ndarray:
+    encoder.vocabulary.note(check_object(encoder, obj))
+    return _bundle(encoder, obj)
 
 # %% ../../nbs/5_schemas/4_encoder.ipynb #f4556426
 def make_pair(context: Frozen, action: Hashable, neighbors: Frozen) -> Frozen:
@@ -204,11 +241,11 @@ class SchemaEncoder:
         rng: Seed = None,
     ) -> None:
         self.d = as_count(d, "d", MIN_DIMENSION, 1_000_000)
-        drawn = as_rng(rng).integers(2**63) if not isinstance(rng, Integral) else rng
-        self.seed = as_count(drawn, "rng", 0, math.inf)
+        drawn = as_rng(rng).integers(2**63)
+        self.seed = int(rng if isinstance(rng, Integral) else drawn)
         self.scales = _scales(ranges, periods)
         self.levels = {name: Levels(scale, self.d, self.seed) for name, scale in self.scales.items()}
-        self.vocabulary = Vocabulary()
+        self.vocabulary = Vocabulary(self.scales)
         self._cache: dict[Hashable, np.ndarray] = {}
 
     @property
@@ -223,16 +260,20 @@ class SchemaEncoder:
 
     def encode(self, obj: Mapping[Any, Any]) -> np.ndarray:
         "The vector of an object: `int8`, or `float32` if it holds a hypervector."
-        return _bundle(self, check_object(self, freeze(obj)))
+        return _encode(self, freeze(obj))
 
     def encode_pair(self, context: Mapping[Any, Any], action: Any, neighbors: Any = None) -> np.ndarray:
         "The vector of a context-action pair (Fig. 1). `neighbors` maps poses to objects."
         pair = make_pair(freeze(context, "context"), as_action(action), freeze_neighbors(neighbors))
-        return _bundle(self, check_object(self, pair))
+        return _encode(self, pair)
 
     def encode_result(self, result: Any) -> np.ndarray:
         "The vector of a schema's result, which may be any value. Fractions with no range count as symbols."
-        return filler(self, Part.RESULT, freeze({"result": result}).get("result")).copy()
+        value = freeze({"result": result}).get("result")
+        vector = filler(self, Part.RESULT, value).copy()
+        if type(value) is Frozen:
+            self.vocabulary.note(value)
+        return vector
 
     def __repr__(self) -> str:
         scales = f"ranges={brief(dict(self.ranges))}, periods={brief(dict(self.periods))}"

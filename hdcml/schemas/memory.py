@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Recall', 'SchemaMemory']
 
-# %% ../../nbs/5_schemas/8_memory.ipynb #e8d1689f
+# %% ../../nbs/5_schemas/8_memory.ipynb #9109370c
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..algebra import similarity
-from ..checks import as_count, as_number, brief, check_size
-from ..codebook import Codebook
+from ..checks import as_count, as_number, as_vectors, brief, check_size
+from ..codebook import Codebook, Match
 from ..display import GAP, html_table, shorten
 from .encoder import SchemaEncoder, as_encoder, check_object, filler, make_pair
 from .objects import Frozen, Not, as_action, facts, freeze, freeze_neighbors
@@ -96,6 +96,7 @@ class _Schemas:
         self._schemas: list[Schema] = []
         self._shortlists: dict[Hashable, Shortlist] = defaultdict(Shortlist)
         self._vectors: dict[int, np.ndarray] = {}
+        self._pages: dict[int, Codebook] = {}
         self._store(signed)
 
     def extend(self, schemas: Iterable[Schema]) -> None:
@@ -103,10 +104,10 @@ class _Schemas:
         self._store(_signed(schemas, self))
 
     def _store(self, signed: list[tuple[Schema, int]]) -> None:
-        self._codebook: Codebook | None = None
         for schema, bits in signed:
             self._shortlists[repr(schema.action)].add(bits, len(self._schemas))
             self._schemas.append(schema)
+            self.encoder.vocabulary.note(make_pair(schema.context, schema.action, schema.neighbors))
 
     def __len__(self) -> int:
         return len(self._schemas)
@@ -149,14 +150,16 @@ def _condition_vector(memory: _Schemas, row: int) -> np.ndarray:
     return memory._vectors[row]
 
 
-def _codebook(memory: _Schemas) -> Codebook:
-    if memory._codebook is None:
-        rows, d = range(len(memory)), memory.encoder.d
-        check_size(4 * len(rows) * d, "the condition vectors", "use recall, or a lower d")
-        memory._codebook = Codebook(
-            rows, np.reshape([_condition_vector(memory, row) for row in rows], (-1, d))
-        )
-    return memory._codebook
+def _nearest(memory: _Schemas, pair: ArrayLike, k: int) -> list[Match]:
+    d, k = memory.encoder.d, as_count(k, "k")
+    query, matches = as_vectors(pair, "pair", d, ndim=1), []
+    check_size(5 * len(memory) * d, "the condition vectors", "use recall, or a lower d")
+    for start in range(0, len(memory), 1024):
+        rows = range(len(memory))[start : start + 1024]
+        if len(memory._pages.get(start, ())) < len(rows):
+            memory._pages[start] = Codebook(rows, np.array([_condition_vector(memory, row) for row in rows]))
+        matches += memory._pages[start].top(query, k)
+    return sorted(matches, key=lambda match: -match.similarity)[:k]
 
 
 def _recall(schema: Schema, alike: float) -> Recall:
@@ -224,7 +227,7 @@ class SchemaMemory(_Schemas):
 
     def nearest(self, pair: ArrayLike, k: int = 1) -> list[Recall]:
         "The `k` schemas most similar to the vector of a `pair`, as in the paper. They need not apply."
-        return [_recall(self[match.label], match.similarity) for match in _codebook(self).top(pair, k)]
+        return [_recall(self[match.label], match.similarity) for match in _nearest(self, pair, k)]
 
     def to_frame(self) -> "pd.DataFrame":
         "The schemas as a table."

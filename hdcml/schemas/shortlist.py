@@ -5,43 +5,52 @@
 # %% auto #0
 __all__ = ['signature', 'Shortlist']
 
-# %% ../../nbs/5_schemas/7_shortlist.ipynb #983c88f0
+# %% ../../nbs/5_schemas/7_shortlist.ipynb #8f3ff94d
 from array import array
 from collections.abc import Hashable, Mapping
-from zlib import crc32
+from functools import lru_cache
+from hashlib import shake_128
 
 import numkong as nk
 import numpy as np
+from numpy import ndarray
 
 from .objects import Frozen, Not
 from .values import Scale
 
-# %% ../../nbs/5_schemas/7_shortlist.ipynb #66598017
+# %% ../../nbs/5_schemas/7_shortlist.ipynb #4d2c5d83
 _BITS = 2048
-_SCRAMBLE = 0x9E3779B97F4A7C15  # checksums of similar texts are related; this multiplier hides that
-_BIT = [1 << place for place in range(_BITS)]
+_ALL = (1 << _BITS) - 1
 
 
-def signature(
-    obj: Frozen, scales: Mapping[Hashable, Scale], tolerance: float, observed: bool, path: int = 0
-) -> int:
-    "The sparse vector of a schema's conditions, or of what was `observed`, as the bits of an integer."
-    bits = 0
-    for name, value in obj.items():
-        kind = type(value)
-        if kind is Frozen:
-            bits |= signature(value, scales, tolerance, observed, crc32(f"{name!r}.".encode(), path))
-        elif kind is not Not and kind is not np.ndarray:
-            values = _cells(scales[name].share(value), tolerance, observed) if name in scales else (value,)
-            for each in values:
-                code = crc32(f"{name!r}={each!r}".encode(), path) * _SCRAMBLE
-                bits |= _BIT[(code >> 32) % _BITS] | _BIT[(code >> 48) % _BITS]
-    return bits
+@lru_cache(maxsize=2**16)
+def _sparse(name: Hashable, value: Hashable) -> int:
+    "Two bits for one fact. The cache takes True for 1, so the hash must too."
+    digest = shake_128(ascii((name, int(value) if type(value) is bool else value)).encode()).digest(4)
+    return 1 << int.from_bytes(digest[:2]) % _BITS | 1 << int.from_bytes(digest[2:]) % _BITS
 
 
 def _cells(share: float, tolerance: float, observed: bool) -> list[int]:
     count = max(1, int(1 / (tolerance + 1e-6)))
     return [(int(share * count) + step) % count for step in ((-1, 0, 1) if observed else (0,))]
+
+
+def signature(obj: Frozen, scales: Mapping[Hashable, Scale], tolerance: float, observed: bool) -> int:
+    "The sparse vector of a schema's conditions, or of what was `observed`, as the bits of an integer."
+    bits = 0
+    for name, value in obj.items():
+        kind = type(value)
+        if kind is Frozen:
+            shifted = signature(value, scales, tolerance, observed) << _sparse(name, None).bit_length()
+            bits |= shifted & _ALL | shifted >> _BITS
+        elif kind is Not or kind is ndarray:
+            continue
+        elif name in scales:
+            for cell in _cells(scales[name].share(value), tolerance, observed):
+                bits |= _sparse(name, cell)
+        else:
+            bits |= _sparse(name, value)
+    return bits
 
 # %% ../../nbs/5_schemas/7_shortlist.ipynb #d44481e3
 class Shortlist:
