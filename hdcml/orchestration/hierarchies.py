@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Table', 'Hierarchy', 'compile_map', 'map_load', 'check_map', 'MappingHierarchy', 'compose', 'CompositeHierarchy']
 
-# %% ../../nbs/4_orchestration/3_hierarchies.ipynb #2d185c9d
+# %% ../../nbs/4_orchestration/3_hierarchies.ipynb #7eea35a7
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ import numpy as np
 from ..algebra import bind, bundle
 from ..capacity import bundle_similarity
 from ..checks import Seed, as_count, brief, check_size
+from ..cml.experience import as_label
 from ..cml.module import CML
 from ..codebook import Codebook
 from hdcml.orchestration.modules import (
@@ -52,9 +53,20 @@ def _check_rows(table: Table, nodes: Collection[Any]) -> None:
     if extra := [node for node in table if node not in nodes]:
         raise KeyError(f"the table has rows for {brief(extra)}, which are not top nodes; remove them")
 
-# %% ../../nbs/4_orchestration/3_hierarchies.ipynb #ef6e5401
-def _place(hierarchy: "Hierarchy", start: Hashable, at: Mapping[Any, Any] | None) -> Configuration:
-    state = hierarchy.table[start] | as_configuration({} if at is None else at)
+# %% ../../nbs/4_orchestration/3_hierarchies.ipynb #413b2faa
+def _top_node(hierarchy: "Hierarchy", node: Any) -> Hashable:
+    if (node := as_label(node)) not in hierarchy.table:
+        raise KeyError(
+            f"{brief(node)} is not a top node; they begin {brief(hierarchy.top.states.labels[:7])}"
+        )
+    return node
+
+
+def _place(hierarchy: "Hierarchy", start: Any, at: Mapping[Any, Any] | None) -> Configuration:
+    row = hierarchy.table[_top_node(hierarchy, start)]
+    state = row | as_configuration({} if at is None else at)
+    if state != state | row:
+        raise ValueError(f"at={brief(at)} contradicts the start's row, {brief(row)}; start from another node")
     if state.keys() != hierarchy.ports.keys():
         names = f"{brief(list(state))}, but the modules are {brief(list(hierarchy.ports))}"
         raise ValueError(f"the start {brief(start)} places {names}; use at={{name: node}} to place each")
@@ -75,8 +87,8 @@ class Hierarchy(Orchestration):
 
     def steps(
         self,
-        start: Hashable,
-        goal: Hashable,
+        start: Any,
+        goal: Any,
         at: Mapping[Any, Any] | None = None,
         *,
         flips: float = 0,
@@ -84,20 +96,16 @@ class Hierarchy(Orchestration):
     ) -> Iterator[Step]:
         """One step for each move of the top CML, made when it is asked for.
 
-        The modules begin at `table[start]`, except those that `at` places.
+        The modules begin at `table[start]`; `at` places those that this row leaves out.
         A fraction `flips` of each broadcast's entries is reversed.
         """
-        for node in (start, goal):
-            if node not in self.table:
-                raise KeyError(
-                    f"{brief(node)} is not a top node; they begin {brief(self.top.states.labels[:7])}"
-                )
+        start, goal = _top_node(self, start), _top_node(self, goal)
         return self._steps(start, goal, _place(self, start, at), Channel(flips, rng))
 
     def run(
         self,
-        start: Hashable,
-        goal: Hashable,
+        start: Any,
+        goal: Any,
         at: Mapping[Any, Any] | None = None,
         *,
         flips: float = 0,
@@ -240,8 +248,9 @@ class CompositeHierarchy(Hierarchy):
             raise TypeError(
                 f"graph must be a networkx graph, not {brief(graph)}; the top CML is built from it"
             )
-        self.table, loads = _as_table(table), self.loads(table)
+        self.table = _as_table(table)
         _check_rows(self.table, graph)
+        loads = self.loads(self.table)
         _check_composable(self.table, loads)
         super().__init__(modules, vocabularies(self.table.values()), loads)
         states = compose({name: port.symbols for name, port in self.ports.items()}, self.table)

@@ -45,7 +45,7 @@ def plot_trace(trace: Trace, ax: Axes | None = None) -> Axes:
     image = ax.imshow(scores, SEQUENTIAL, aspect="auto", interpolation="nearest", vmin=0)
     rows = {name: row for row, name in enumerate(trace.start)}
     moves = np.array([(t, rows[name]) for t, step in enumerate(trace) for name in step.moved]).reshape(-1, 2)
-    ax.scatter(*moves.T, s=min(24, 1000 / len(trace)), color=COLORS["red"], linewidths=0)
+    ax.scatter(moves[:, 0], moves[:, 1], s=min(24, 1000 / len(trace)), color=COLORS["red"], linewidths=0)
     ax.set_yticks(range(len(names)), names)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set_xlabel("step")
