@@ -62,7 +62,7 @@ def as_label(value: Any, name: object, depth: int = 0) -> Hashable:
 # %% ../../nbs/5_schemas/2_objects.ipynb #4298bb9e
 MIN_DIMENSION = 64
 _LARGEST = 1e6
-_REAL = int, float, np.integer, np.floating
+_REAL: Any = int, float, np.integer, np.floating
 
 
 def _as_hypervector(value: Any, name: object) -> np.ndarray:
