@@ -35,9 +35,9 @@ def as_count(value: Any, name: str, low: float = 1, high: float | None = None) -
     if type(value) is not int:
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise TypeError(f"{name} must be a whole number, not {brief(value)}")
-        if not math.isfinite(value) or value != math.floor(value):
+        if not (isinstance(value, numbers.Integral) or float(value).is_integer()):
             raise ValueError(f"{name} must be a whole number, not {brief(value)}")
-        value = math.floor(value)
+        value = int(value) if isinstance(value, numbers.Integral) else math.floor(value)
     if value < low:
         raise ValueError(f"{name} must be at least {low:,}, not {brief(value)}")
     if high is not None and value > high:
