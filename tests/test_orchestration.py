@@ -52,6 +52,14 @@ def test_random_systems_follow_their_table(seed):
             assert nx.is_path(graphs[name], step.paths[name]) and step.paths[name][-1] == step.state[name]
 
 
+@pytest.mark.parametrize("period", [2, 4])
+def test_a_repetitive_demonstration_does_not_echo(period):
+    shown = [{"x": t % period} for t in range(120)]
+    d = hd.MonolithicPolicy.dimension(shown)
+    for seed in range(15):
+        assert hd.MonolithicPolicy({"x": hd.CML.from_graph(LINE, d, rng=seed)}, shown).run().states == shown
+
+
 def test_one_cml_may_be_every_module_and_share_states_with_the_top():
     line = hd.CML.from_graph(LINE, 5000, rng=0)
     modules = {"x": line, "y": line}

@@ -176,9 +176,13 @@ class Port:
     symbols: Codebook
     threshold: float | None
 
-    def hear(self, query: np.ndarray) -> tuple[Any, float]:
-        "The label that `query` orders, or None, and the similarity of the best symbol."
-        row, score = self.symbols.nearest(query)
+    def hear(self, query: np.ndarray, besides: Hashable = None) -> tuple[Any, float]:
+        "The label that `query` orders, or None, and the best similarity. The label `besides` is not heard."
+        scores = self.symbols.similarities(query)
+        if besides is not None:
+            scores[self.symbols.index(besides)] = 0
+        row = int(scores.argmax())
+        score = float(scores[row])
         ordered = self.threshold is None or score >= self.threshold
         return (self.symbols.labels[row] if ordered else None), score
 

@@ -111,7 +111,7 @@ class Policy(Orchestration):
 
     def _rehearse(self) -> None:
         for t, scene in enumerate(self._script):
-            heard, _ = self._listen(self.broadcast(t, scene.state, scene.last_move))
+            heard, _ = self._listen(self.broadcast(t, scene.state, scene.last_move), scene.state)
             if fault := discrepancy(heard, scene.orders):
                 raise CapacityError(f"at step {t}, {fault}", self.d, self._needed)
 
@@ -151,6 +151,9 @@ class MonolithicPolicy(Policy):
     def broadcast(self, t: int, state: Configuration, last_move: Configuration) -> np.ndarray:
         "The approximate target of step `t` (eq. 18)."
         return monolithic_query(self.vector, t, stimulus(self.symbols, last_move))
+
+    def _hear(self, name: Hashable, broadcast: np.ndarray, here: Hashable) -> tuple[Any, float]:
+        return self.ports[name].hear(broadcast, besides=here)
 
     @staticmethod
     def loads(demonstration: Demonstration) -> dict[Any, Load]:

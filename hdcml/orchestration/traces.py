@@ -144,16 +144,19 @@ class Orchestration:
         port = self.ports[name]
         self.ports[name] = replace(port, module=as_module(module, name, port.symbols.labels, self.d))
 
-    def _listen(self, broadcast: np.ndarray) -> tuple[Configuration, dict[Any, float]]:
+    def _hear(self, name: Hashable, broadcast: np.ndarray, here: Hashable) -> tuple[Any, float]:
+        return self.ports[name].hear(self.query(name, broadcast))
+
+    def _listen(self, broadcast: np.ndarray, state: Configuration) -> tuple[Configuration, dict[Any, float]]:
         heard, similarities = {}, {}
-        for name, port in self.ports.items():
-            heard[name], similarities[name] = port.hear(self.query(name, broadcast))
+        for name in self.ports:
+            heard[name], similarities[name] = self._hear(name, broadcast, state[name])
         return heard, similarities
 
     def _step(
         self, broadcast: np.ndarray, state: Configuration, meant: Configuration, command: Any = None
     ) -> Step:
-        heard, similarities = self._listen(broadcast)
+        heard, similarities = self._listen(broadcast, state)
         if fault := discrepancy(heard, meant):
             raise OrchestrationError(f"{fault}, so nothing moved; use fewer flips or a d above {self.d:,}")
         paths, reached = {}, {}
