@@ -6,10 +6,11 @@
 __all__ = ['random_bits', 'unpack', 'random_vectors', 'with_lengths', 'similarity', 'normalize', 'bind', 'superpose', 'sign',
            'bundle', 'permute', 'flip']
 
-# %% ../nbs/1_algebra/1_operations.ipynb #9c0b07e6
+# %% ../nbs/1_algebra/1_operations.ipynb #e9b1d168
 import hashlib
 import math
 import zlib
+from itertools import zip_longest
 from typing import Any
 
 import numkong as nk
@@ -113,7 +114,10 @@ def _on_floats(operation: Any, *args: Any, **options: Any) -> np.ndarray:
 
 def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.shape != b.shape:
-        size = math.prod(np.broadcast_shapes(a.shape, b.shape)) * max(a.itemsize, b.itemsize)
+        sides = list(zip_longest(a.shape[::-1], b.shape[::-1], fillvalue=1))
+        if any(m != n and 1 not in (m, n) for m, n in sides):
+            raise ValueError(f"cannot bind shapes {a.shape} and {b.shape}; give batches of one length")
+        size = math.prod(map(max, sides)) * max(a.itemsize, b.itemsize)
         check_size(size, "this binding", "bind smaller batches")
     if a.dtype.kind == "f" or b.dtype.kind == "f":
         return _on_floats(np.multiply, a, b)
@@ -170,19 +174,23 @@ def _vote(terms: np.ndarray) -> np.ndarray:
     return np.sign(total).astype(np.int8, order="C", copy=False)
 
 
-def _hashed_bits(vote: np.ndarray) -> np.ndarray:
+def _hashed_bits(vote: np.ndarray, terms: np.ndarray) -> np.ndarray:
     if vote.ndim > 1:
-        return np.array([_hashed_bits(row) for row in vote])
-    digest = hashlib.shake_128(zlib.crc32(vote.data).to_bytes(4)).digest(-(-len(vote) // 8))
+        return np.array([_hashed_bits(*pair) for pair in zip(vote, terms, strict=True)])
+    key = zlib.crc32(vote.data)
+    if not np.count_nonzero(vote):  # as for x and −x: the vote says nothing, so hash the voters
+        key = sum(zlib.crc32(sign(term).tobytes()) for term in terms)
+    digest = hashlib.shake_128(key.to_bytes(8)).digest(-(-len(vote) // 8))
     return np.frombuffer(digest, np.uint8)
 
 # %% ../nbs/1_algebra/1_operations.ipynb #c172e552
 def bundle(x: ArrayLike, *, rng: Seed = None) -> np.ndarray:
     "The bipolar majority (eq. 10), `(..., n, d) -> (..., d)`. Ties follow the content, or `rng` if given."
-    vote = _vote(_as_terms(x))
+    terms, generator = _as_terms(x), None if rng is None else as_rng(rng)
+    vote = _vote(terms)
     if np.count_nonzero(vote) < vote.size:
         d = vote.shape[-1]
-        bits = _hashed_bits(vote) if rng is None else random_bits(vote.size // d, d, rng)
+        bits = _hashed_bits(vote, terms) if generator is None else random_bits(vote.size // d, d, generator)
         vote += vote  # each real vote now outweighs the tie-breaker
         vote += unpack(bits, d).reshape(vote.shape)
         np.sign(vote, out=vote)

@@ -6,12 +6,12 @@
 __all__ = ['MAX_DIMENSION', 'MAX_BYTES', 'Seed', 'brief', 'as_count', 'as_number', 'as_choice', 'as_dimension', 'check_size',
            'as_rng', 'as_vectors', 'require']
 
-# %% ../nbs/0_groundwork/1_checks.ipynb #34574b0a
+# %% ../nbs/0_groundwork/1_checks.ipynb #94ca0865
 import importlib
 import math
 import numbers
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, ValuesView
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -92,11 +92,22 @@ def as_rng(rng: Seed) -> "np.random.Generator":
             f"rng must be None, a whole number from 0 or a Generator, not {brief(rng)}"
         ) from None
 
-# %% ../nbs/0_groundwork/1_checks.ipynb #b99190b6
+# %% ../nbs/0_groundwork/1_checks.ipynb #6f8734c0
 _NATIVE = frozenset(map(np.dtype, "bhilqfd"))
 
 
+def _listed(vectors: Iterable[Any], name: str) -> list[Any]:
+    listed, size = [], 0
+    for vector in vectors:
+        listed.append(vector)
+        size += 1000 + 8 * np.size(vector)
+        check_size(size, name, "pass fewer vectors, or one array")
+    return listed
+
+
 def _as_numbers(x: Any, name: str) -> np.ndarray:
+    if isinstance(x, (Iterator, ValuesView)):
+        x = _listed(x, name)
     try:
         array = np.asarray(x)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -116,8 +127,11 @@ def as_vectors(x: Any, name: str = "x", d: int | None = None, ndim: int | None =
     if type(x) is not np.ndarray or x.dtype not in _NATIVE:
         x = _as_numbers(x, name)
     if x.ndim == 0 or x.shape[-1] == 0 or (ndim is not None and x.ndim != ndim):
-        wanted = {1: "one vector, of shape (d,)", 2: "a batch, of shape (n, d)"}.get(ndim or 0, "vectors")
-        raise ValueError(f"{name} must be {wanted}, with d at least 1, but has shape {x.shape}")
+        wanted = {1: "one vector, of shape (d,)", 2: "a batch, of shape (n, d)"}.get(
+            ndim or 0, "one or more vectors"
+        )
+        found = "is one number" if x.ndim == 0 else "is empty" if x.shape[-1] == 0 else "is not"
+        raise ValueError(f"{name} must be {wanted}, but {found}: its shape is {x.shape}")
     if d is not None and x.shape[-1] != d:
         raise ValueError(f"{name} has dimension {x.shape[-1]}, but {d} is needed; use one d for all vectors")
     if x.dtype.kind == "f" and not np.isfinite(x).all():

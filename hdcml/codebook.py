@@ -28,7 +28,9 @@ MAX_ITEMS = 20_000_000
 def _number(labels: Iterable[Hashable]) -> dict[Hashable, int]:
     "The row of each label."
     if isinstance(labels, (set, frozenset)) or not isinstance(labels, Iterable):
-        raise TypeError(f"labels must be in an order, such as a list or sorted(...), not {brief(labels)}")
+        raise TypeError(
+            f"labels must be in an order, such as a list, range(n) or sorted(...), not {brief(labels)}"
+        )
     if isinstance(labels, Sized):
         as_count(len(labels), "the number of labels", 0, MAX_ITEMS)
     listed = labels.tolist() if isinstance(labels, np.ndarray) else list(islice(labels, MAX_ITEMS + 1))
@@ -42,15 +44,24 @@ def _number(labels: Iterable[Hashable]) -> dict[Hashable, int]:
         raise ValueError(f"the label {brief(repeated)} is a duplicate; give each vector its own label")
     return rows
 
+# %% ../nbs/1_algebra/4_codebook.ipynb #b2844ef3
+def _as_store(labels: Iterable[Hashable], vectors: Any) -> BitStore | RealStore:
+    if isinstance(vectors, (BitStore, RealStore)):
+        return vectors
+    if vectors is None and not isinstance(labels, Mapping):
+        raise TypeError("give vectors with the labels, or draw them with Codebook.random(labels)")
+    rows = list(labels.values()) if vectors is None and isinstance(labels, Mapping) else vectors
+    return store_for(as_vectors(rows, "vectors", ndim=2))
+
 # %% ../nbs/1_algebra/4_codebook.ipynb #4f440e77
 class _Labelled(Mapping[Hashable, np.ndarray]):
-    def __init__(self, labels: Iterable[Hashable], vectors: ArrayLike | BitStore | RealStore) -> None:
-        if not isinstance(vectors, (BitStore, RealStore)):
-            vectors = store_for(as_vectors(vectors, "vectors", ndim=2))
-        self._rows, self._store = _number(labels), vectors
+    def __init__(
+        self, labels: Iterable[Hashable], vectors: ArrayLike | BitStore | RealStore | None = None
+    ) -> None:
+        self._rows, self._store = _number(labels), _as_store(labels, vectors)
         self._labels = tuple(self._rows)
-        if len(self) != vectors.n:
-            raise ValueError(f"there are {len(self)} labels for {vectors.n} vectors; give one for each row")
+        if len(self) != (n := self._store.n):
+            raise ValueError(f"there are {len(self)} labels for {n} vectors; give one for each row")
 
     @property
     def labels(self) -> tuple[Any, ...]:
@@ -165,7 +176,7 @@ def _match(book: _Labelled, query: np.ndarray, row: int, score: float, threshold
 
 # %% ../nbs/1_algebra/4_codebook.ipynb #1fc78e05
 class Codebook(_Shown):
-    "A read-only mapping from labels to hypervectors, `Codebook(labels, vectors)`, that cleans up noisy ones."
+    "A read-only mapping of labels to hypervectors, made from `labels` and `vectors` or from one mapping."
 
     @classmethod
     def random(cls, labels: Iterable[Hashable], d: int = 1000, *, rng: Seed = None) -> Self:

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['MAX_RUNS', 'sweep']
 
-# %% ../nbs/0_groundwork/4_sweeps.ipynb #0b8ed863
+# %% ../nbs/0_groundwork/4_sweeps.ipynb #024a7af8
 import itertools
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -23,6 +23,7 @@ from .checks import Seed, as_count, as_rng, brief
 
 # %% ../nbs/0_groundwork/4_sweeps.ipynb #40bdb6fd
 MAX_RUNS = 10_000_000
+_LISTS = (Sequence, Iterator, MappingView, np.ndarray, pd.Series, pd.Index)
 
 
 def _levels(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -32,7 +33,9 @@ def _levels(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     for name, values in grid.items():
         if name in ("rng", "trial"):
             raise ValueError(f"the setting {name!r} is filled in by sweep; choose another name")
-        listed = isinstance(values, Iterable) and not isinstance(values, (str, Mapping))
+        if isinstance(values, (set, frozenset)):
+            raise TypeError(f"the values of {name!r} are a set, whose order can change; pass sorted(...)")
+        listed = isinstance(values, _LISTS) and not isinstance(values, (str, bytes))
         levels[name] = list(itertools.islice(values, MAX_RUNS + 1)) if listed else [values]
         if not levels[name]:
             raise ValueError(f"the setting {name!r} has no values; give it at least one")
