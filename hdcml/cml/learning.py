@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['ORTHOGONAL', 'SMOOTH', 'TOLERANCE', 'MAX_EPOCHS', 'Regime', 'Learned', 'train_from', 'delta_rule']
 
-# %% ../../nbs/2_cml/1_learning.ipynb #d4faac8a
+# %% ../../nbs/2_cml/1_learning.ipynb #3dc2d8e6
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.linalg.blas import saxpy, sdot, strmm
 
 from ..checks import Seed, as_rng, check_size
 from .graph import Transitions, incidence
@@ -31,52 +32,48 @@ SMOOTH = Regime(0.1, 0.01, 0.1, 0.01, unit_states=False)
 
 # %% ../../nbs/2_cml/1_learning.ipynb #3937bcc0
 class _Sums(NamedTuple):
-    "The fixed parts of an epoch."
+    "The fixed parts of an epoch, with a row for each node."
 
-    arriving: Any  # (n, n): from S − Z to the sum of its differences over the actions that reach each node
-    laplacian: Any  # B Bᵀ, or None if that is twice `arriving`
-    rates: np.ndarray  # (n, 1): α in eq. 4
-    arriving_start: np.ndarray  # A₀ summed over the actions that reach each node
-    net_start: np.ndarray  # B A₀
-    start_energy: float  # ‖A₀‖²
+    B: Any  # the incidence matrix
+    pull: Any  # from S − Z to its differences, summed over the actions that reach the node, times α
+    push: np.ndarray  # A₀, summed over the same actions, times α
+    laplacian: Any  # B Bᵀ, or None if that is 2 / α times `pull`
+    net: np.ndarray  # B A₀
 
 
-def _sums(graph: Transitions, actions: np.ndarray, rate: float) -> _Sums:
-    tiny = graph.n * graph.e <= 4096  # then dense products are faster
-    signed: Any = incidence(graph).astype(np.float32)
-    signed = signed.toarray() if tiny else sparse.csr_array(signed)
-    heads = (signed > 0).astype(np.float32)
+def _sums(graph: Transitions, A: np.ndarray, rate: float) -> _Sums:
+    B: Any = incidence(graph)
+    B = (B.toarray() if graph.n * graph.e <= 4096 else B.tocsr()).astype(np.float32)  # tiny: dense is faster
     rates = np.minimum(rate, 0.75 / np.bincount(graph.heads, minlength=graph.n).clip(1))
-    laplacian = signed @ signed.T if graph.directed else None
-    energy = float(np.einsum("kd,kd->k", actions, actions).sum(dtype=float))
-    rates = rates.astype(np.float32)[:, None]
-    return _Sums(heads @ signed.T, laplacian, rates, heads @ actions, signed @ actions, energy)
+    arriving = (B > 0) * rates[graph.heads].astype(np.float32)
+    arriving = arriving.tocsr() if sparse.issparse(arriving) else arriving
+    laplacian = B @ B.T if graph.directed or rates.min() < rate else None
+    return _Sums(B, arriving @ B.T, arriving @ A, laplacian, B @ A)
 
-# %% ../../nbs/2_cml/1_learning.ipynb #e4cb97bc
+# %% ../../nbs/2_cml/1_learning.ipynb #bb850568
 TOLERANCE, MAX_EPOCHS = 1e-4, 5000
 
 
-def _epochs(S: np.ndarray, sums: _Sums, e: int, regime: Regime) -> tuple[np.ndarray, np.ndarray, list[float]]:
-    "Train `S` in place; return it, its lagging copy Z, and the error before each epoch."
-    Z, trace, history = np.zeros_like(S), 1.0, []
-    for _ in range(MAX_EPOCHS):
-        lag = S - Z
-        errors = sums.arriving @ lag
-        energy = 2 * np.vdot(lag, errors) if sums.laplacian is None else np.vdot(lag, sums.laplacian @ lag)
-        energy = (
-            float(energy) - 2 * trace * float(np.vdot(lag, sums.net_start)) + trace**2 * sums.start_energy
-        )
-        history.append((max(energy, 0) / max(e, 1)) ** 0.5)
-        if history[-1] < TOLERANCE and len(history) > 1:
-            return S, Z, history
-        errors -= trace * sums.arriving_start
-        errors *= sums.rates
-        S -= errors  # eq. 4
-        lag *= regime.action_rate
-        Z += lag  # eq. 3
-        trace *= 1 - regime.action_rate
+def _converge(S: np.ndarray, A: np.ndarray, sums: _Sums, regime: Regime) -> tuple[np.ndarray, list[float]]:
+    "Train `S` in place. Return its lagging copy Z, and the error before each epoch."
+    Z, lag, history = np.zeros_like(S), np.empty_like(S), list[float]()
+    s, z, flat_lag, push, net = (x.ravel() for x in (S, Z, lag, sums.push, sums.net))
+    start, count = float(np.vecdot(A, A).sum(dtype=float)), max(len(A), 1)
+    for epoch in range(MAX_EPOCHS):
+        trace = (1 - regime.action_rate) ** epoch  # γ
+        pull = (sums.pull @ np.subtract(S, Z, out=lag)).ravel()
+        if sums.laplacian is None:
+            squares = sdot(flat_lag, pull) * 2 / regime.state_rate
+        else:
+            squares = sdot(flat_lag, (sums.laplacian @ lag).ravel())
+        history.append((abs(squares - 2 * trace * sdot(flat_lag, net) + trace**2 * start) / count) ** 0.5)
+        saxpy(flat_lag, z, a=regime.action_rate)  # eq. 3
+        saxpy(pull, s, a=-1.0)  # eq. 4
+        saxpy(push, s, a=trace)
         if regime.unit_states:
-            S *= (np.vecdot(S, S) ** -0.5)[:, None]  # eq. 5
+            S *= np.vecdot(S, S, keepdims=True) ** -0.5  # eq. 5
+        if history[-1] < TOLERANCE:
+            return Z, history
     raise ValueError(f"training did not converge in {MAX_EPOCHS:,} epochs; use a larger d")
 
 # %% ../../nbs/2_cml/1_learning.ipynb #b2a55fa2
@@ -85,15 +82,12 @@ def _compress(S: np.ndarray, sums: _Sums) -> tuple[np.ndarray, _Sums, Callable[[
     n, d = S.shape
     if 3 * n > d:  # too little to gain
         return S.copy(), sums, lambda x: x
-    span = np.vstack([S, sums.arriving_start]).astype(float)
-    factor = np.linalg.cholesky(span @ span.T + 1e-9 * np.eye(2 * n))  # some rows may be zero
-    basis = linalg.lapack.dtrtri(factor, lower=True)[0].astype(np.float32) @ span.astype(np.float32)
-    small = factor.astype(np.float32)
-    return (
-        small[:n],
-        sums._replace(arriving_start=small[n:], net_start=sums.net_start @ basis.T),
-        basis.__rmatmul__,
-    )
+    span = np.vstack([S, sums.push])
+    gram = span @ span.T
+    gram.flat[:: 2 * n + 1] += 1e-9  # a node that no action reaches has a row of zeros
+    small = linalg.cholesky(gram.T, overwrite_a=True, check_finite=False).T  # span = small @ basis
+    basis = strmm(1, linalg.lapack.strtri(small.T)[0], span.T, side=1, overwrite_b=True).T
+    return small[:n], sums._replace(push=small[n:], net=sums.net @ basis.T), lambda x: x @ basis
 
 
 class Learned(NamedTuple):
@@ -101,19 +95,18 @@ class Learned(NamedTuple):
 
     states: np.ndarray  # (n, d)
     actions: np.ndarray  # (e, d)
-    history: np.ndarray  # the prediction error before each epoch, and after the last
+    history: np.ndarray  # the prediction error before each epoch
 
 # %% ../../nbs/2_cml/1_learning.ipynb #4390a852
 def train_from(graph: Transitions, S: np.ndarray, A: np.ndarray, regime: Regime = ORTHOGONAL) -> Learned:
     "Run the delta rule (eqs. 3-5) to convergence from the states `S`, `(n, d)`, and actions `A`, `(e, d)`."
     S, A = S.astype(np.float32, copy=False), A.astype(np.float32, copy=False)
     small, sums, expand = _compress(S, _sums(graph, A, regime.state_rate))
-    small, lagging, history = _epochs(small, sums, graph.e, regime)
-    Z = expand(lagging)
-    A = A * (1 - regime.action_rate) ** (len(history) - 1)
-    A += Z[graph.heads]
-    A -= Z[graph.tails]
-    return Learned(expand(small), A, np.array(history))
+    lagging, history = _converge(small, A, sums, regime)
+    differences = np.ascontiguousarray(sums.B.T @ expand(lagging))
+    if graph.e:
+        saxpy(A.ravel(), differences.ravel(), a=(1 - regime.action_rate) ** len(history))
+    return Learned(expand(small), differences, np.array(history))
 
 
 def delta_rule(graph: Transitions, d: int, regime: Regime = ORTHOGONAL, *, rng: Seed = None) -> Learned:

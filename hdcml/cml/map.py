@@ -112,7 +112,7 @@ class _Map:
         return type(self), self._parts()
 
     def __repr__(self) -> str:
-        origin = "calculated" if self._learned is None else f"trained for {len(self.history) - 1} epochs"
+        origin = "calculated" if self._learned is None else f"trained for {len(self.history)} epochs"
         size = f"{self.graph.n:,} states and {self.graph.e:,} actions"
         return f"CML of {size}, d = {self.d:,}, {origin}, rule {self.rule!r}"
 

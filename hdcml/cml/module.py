@@ -59,7 +59,7 @@ class _Recognizer:
         return score + 1e-6 >= (self.floor if theta is None else as_number(theta, "theta", -1, 1))
 
     def rivals(self, vector: Any, score: float) -> list[int]:
-        "The states that `vector` resembles as much as its nearest, to within five standard deviations of noise."
+        "The states that `vector` resembles as much as its nearest, within five standard deviations."
         margin = 5 * (2 * max(0, 1 - score**2) / self.states.d) ** 0.5
         return [
             self.states.index(match.label)

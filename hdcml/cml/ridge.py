@@ -21,10 +21,10 @@ from .planning import STUCK, Policy
 SHARPEST = 600.0  # exp(-600) is well above the smallest float, so no single action can underflow
 
 
-def log_weights(graph: Transitions, beta: float) -> np.ndarray:
+def log_weights(graph: Transitions, beta: float, least_leak: float = 1e-3) -> np.ndarray:
     "The logarithm of W for each action, at the sharpness `beta`."
     leak = np.expm1(beta * (graph.costs / (graph.costs.max(initial=0) or 1)))
-    return -np.log(np.diff(graph.offsets)[graph.tails] + leak.clip(1e-3))
+    return -np.log(np.diff(graph.offsets)[graph.tails] + leak.clip(least_leak))
 
 # %% ../../nbs/2_cml/4_ridge.ipynb #29a85d80
 def climb(graph: Transitions, log_w: np.ndarray, log_z: np.ndarray, extend: Callable[[], bool]) -> Policy:
@@ -115,7 +115,8 @@ class Ridge:
     "The ridge rule at the sharpness `beta`, by the series if `wide` and otherwise by factors."
 
     def __init__(self, graph: Transitions, beta: float, wide: bool) -> None:
-        self.graph, self.beta, self.wide, self.log_w = graph, beta, wide, log_weights(graph, beta)
+        self.graph, self.beta, self.wide = graph, beta, wide
+        self.log_w = log_weights(graph, beta, 1 if wide else 1e-3)  # a tiny leak would make the series long
 
     @cached_property
     def _solve(self) -> Callable[[np.ndarray], np.ndarray]:

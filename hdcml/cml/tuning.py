@@ -49,9 +49,11 @@ Probe = tuple[int, np.ndarray, np.ndarray]  # a goal, some starts, and their lea
 
 def probes(exact: Geodesic) -> list[Probe]:
     "Sample journeys, with their least costs."
-    goals = np.flatnonzero(np.diff(exact.backwards.indptr))
-    result = []
-    for goal in np.random.default_rng(0).permutation(goals)[: 8 if exact.graph.n < 30_000 else 4].tolist():
+    graph, incoming, result = exact.graph, np.diff(exact.backwards.indptr), []
+    nodes, half = np.random.default_rng(0).permutation(np.flatnonzero(incoming)), 4 if graph.n < 30_000 else 2
+    others = nodes[half:]
+    junctions = others[incoming[others] > (1 if graph.directed else 2)]
+    for goal in [*nodes[:half].tolist(), *junctions[:half].tolist()]:
         distance = exact.distances(goal)
         starts = np.flatnonzero((distance > 0) & (distance < np.inf))
         if starts.size:
@@ -76,32 +78,38 @@ def mean_stretch(graph: Transitions, rule: Rule, sample: list[Probe]) -> float:
             ratios.append(paid[start] / best)
     return sum(ratios) / len(ratios) if ratios else 1.0
 
-# %% ../../nbs/2_cml/5_tuning.ipynb #bcfd6bda
+# %% ../../nbs/2_cml/5_tuning.ipynb #61496b3c
 GOOD_STRETCH = 1.0025
 
 
+def _spread(graph: Transitions) -> float:
+    "The largest cost over the median of the positive costs."
+    positive = np.sort(graph.costs[graph.costs > 0])
+    return float(positive[-1]) / float(positive[(positive.size - 1) // 2]) if positive.size else 1.0
+
+
 def tuned_ridge(graph: Transitions) -> tuple[Ridge, float]:
-    "The ridge rule, made as sharp as `graph` needs or as floats allow, and its mean stretch on the sample."
+    "The ridge rule, made as sharp as `graph` needs, up to a ceiling, and its mean stretch on the sample."
     wide, largest = is_wide(graph), graph.costs.max(initial=0)
     sharp_is_cheap = wide or graph.n <= 256
     if sharp_is_cheap and (graph.costs == largest).all():
         return Ridge(graph, min(SHARPEST, 4 + 0.4 * graph.n), wide), 1.0
     sample = probes(Geodesic(graph))
-    longest = max((least.max() / largest for _, _, least in sample), default=0)
-    beta = SHARPEST if sharp_is_cheap else SHARPEST / max(1, float(longest))
+    longest = max([1.0, *(float(least.max() / largest) for _, _, least in sample)])
+    one_stage = SHARPEST if sharp_is_cheap else SHARPEST / longest
+    ceiling = min(SHARPEST, max(32, 100 * one_stage))
+    beta = min(ceiling, max(one_stage, 0.5 * _spread(graph)))
     while True:
         rule = Ridge(graph, beta, wide)
         stretch = mean_stretch(graph, rule, sample)
-        if stretch <= GOOD_STRETCH or beta == SHARPEST:
+        if stretch <= GOOD_STRETCH or beta == ceiling:
             return rule, stretch
-        beta = min(SHARPEST, 2 * beta)
+        beta = min(ceiling, 2 * beta)
 
 # %% ../../nbs/2_cml/5_tuning.ipynb #9bf5fa23
 def default_rule(graph: Transitions) -> tuple[str, Any]:
     "The name of the default rule for `graph`, and the rule."
-    positive = graph.costs[graph.costs > 0]
-    spread = positive.size and positive.max() > SHARPEST * positive.min()
-    if not (spread and positive.max() > SHARPEST * np.median(positive)):
+    if _spread(graph) <= SHARPEST:
         rule, stretch = tuned_ridge(graph)
         if stretch <= 1.005:
             return "ridge", rule

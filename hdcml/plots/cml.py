@@ -73,7 +73,7 @@ def _arrows(
     "An arrow along each edge, over the fractions `reach` of its length."
     tails, heads = (_points(pos, [edge[end] for edge in edges]) for end in (0, 1))
     starts, lengths = tails + reach[0] * (heads - tails), (reach[1] - reach[0]) * (heads - tails)
-    shape = {
+    shape: dict[str, Any] = {
         "units": "inches",
         "width": 0.03,
         "headwidth": 3.2,
@@ -86,16 +86,42 @@ def _arrows(
 
 def _mark(ax: Axes, pos: Positions, current: Any, goal: Any) -> None:
     here, there = _points(pos, [current, goal])
-    ax.scatter(*here, s=170, facecolor="none", edgecolor=COLORS["red"], linewidth=2, zorder=4)
+    ax.scatter(here[0], here[1], s=170, facecolor="none", edgecolor=COLORS["red"], linewidth=2, zorder=4)
     ax.scatter(
-        *there, s=260, marker="*", color=COLORS["orange"], edgecolor=COLORS["ink"], linewidth=0.6, zorder=4
+        there[0],
+        there[1],
+        s=260,
+        marker="*",
+        color=COLORS["orange"],
+        edgecolor=COLORS["ink"],
+        linewidth=0.6,
+        zorder=4,
     )
 
-# %% ../../nbs/2_cml/9_figures.ipynb #ca602cb9
+# %% ../../nbs/2_cml/9_figures.ipynb #e09dfcf0
+def _name(ax: Axes, graph: nx.Graph, pos: Positions, node: Any, label: Any) -> None:
+    here, around = _points(pos, [node])[0], _points(pos, list(nx.all_neighbors(graph, node)))
+    angles = np.sort(np.arctan2(*(around - here).T[::-1])) if len(around) else np.zeros(1)
+    gaps = np.diff(angles, append=angles[0] + 2 * np.pi)
+    angle = (angles + gaps / 2)[gaps.argmax()]
+    x, y = np.cos(angle), np.sin(angle)
+    side = "center" if abs(x) < 0.4 else "left" if x > 0 else "right"
+    style: dict[str, Any] = {
+        "textcoords": "offset points",
+        "fontsize": 7,
+        "color": COLORS["ink"],
+        "zorder": 5,
+    }
+    ax.annotate(as_text(label, 16), (here[0], here[1]), (7 * x, 10 * y), ha=side, va="center", **style)
+
+
 def draw_graph(
-    graph: nx.Graph, pos: Positions | None = None, path: Sequence[Any] = (), labels: Mapping[Any, Any] | None = None,
+    graph: nx.Graph,
+    pos: Positions | None = None,
+    path: Sequence[Any] = (),
+    labels: Mapping[Any, Any] | None = None,
     ax: Axes | None = None,
-) -> Axes:  # fmt: skip
+) -> Axes:
     "A networkx graph with the walk `path` in red. `labels` defaults to the names of up to 40 nodes."
     pos = _positions(graph) if pos is None else pos
     points, n = _points(pos, list(graph)), len(graph)
@@ -106,20 +132,14 @@ def draw_graph(
         LineCollection(list(lines), colors=COLORS["grey"], linewidths=1 if n < 300 else 0.5, zorder=1)
     )
     if graph.is_directed() and (one_way := [(u, v) for u, v in graph.edges() if not graph.has_edge(v, u)]):
-        head = {"headwidth": 6, "headlength": 7, "headaxislength": 6}
+        head: dict[str, Any] = {"headwidth": 6, "headlength": 7, "headaxislength": 6}
         _arrows(ax, pos, one_way, (0.3, 0.65), color=COLORS["grey"], width=0.012, **head)
-    ax.scatter(*points.T, s=min(26, 1500 / n), color=COLORS["ink"], linewidth=0, zorder=3)
+    ax.scatter(points[:, 0], points[:, 1], s=min(26, 1500 / n), color=COLORS["ink"], linewidth=0, zorder=3)
     if len(path) > 1:
         _arrows(ax, pos, list(pairwise(path)), (0, 1), color=COLORS["red"])
     for node, label in ({node: node for node in graph if n <= 40} if labels is None else labels).items():
-        style: dict[str, Any] = {
-            "textcoords": "offset points",
-            "fontsize": 7,
-            "color": "#555555",
-            "zorder": 1.5,
-        }
-        ax.annotate(as_text(label, 16), tuple(pos[node]), (5, 6), **style)
-    ax.margins(0.08)
+        _name(ax, graph, pos, node, label)
+    ax.margins(0.12)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set_axis_off()
     return ax
@@ -127,6 +147,7 @@ def draw_graph(
 # %% ../../nbs/2_cml/9_figures.ipynb #ac349b9d
 def plot_plan(cml: CML, plan: Any, pos: Positions | None = None, ax: Axes | None = None) -> Axes:
     "Draw a `Plan`, the walk in a `PlanningError`, or a list of nodes, on the CML's graph."
+    _check_cml(cml)
     pos = layout(cml) if pos is None else pos
     if not (nodes := list(getattr(plan, "nodes", plan))):
         raise ValueError("the plan has no nodes; pass cml.plan(start, goal)")
@@ -159,7 +180,8 @@ def plot_utilities(
         bar = ax.inset_axes((0.25, -0.02, 0.5, 0.025))
         ax.figure.colorbar(arrows, bar, orientation="horizontal").ax.tick_params(labelsize=7)
     if show == "gated" and step.choice is not None:
-        ax.scatter(*pos[step.edges[step.choice][1]], s=70, color=COLORS["red"], zorder=4.5)
+        x, y = pos[step.edges[step.choice][1]]
+        ax.scatter(x, y, s=70, color=COLORS["red"], zorder=4.5)
     _mark(ax, pos, step.current, step.goal)
     ax.set_title({"utility": "utility $u$", "gate": "gating $g$", "gated": r"WTA($g \odot u$)"}[show])
     return ax
