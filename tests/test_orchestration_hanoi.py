@@ -123,4 +123,4 @@ def test_the_replication_is_repeatable_and_complete():
     first, second = (hanoi_tables(3, rng=1, progress=False) for _ in range(2))
     assert all(first[title].equals(second[title]) for title in first)
     table_2, table_3, *_ = first.values()
-    assert (len(table_2), len(table_3)) == (12, 17) and table_3.notna().all(axis=None)
+    assert (len(table_2), len(table_3)) == (12, 18) and table_3.notna().all(axis=None)

@@ -36,53 +36,57 @@ class Claim(NamedTuple):
     note: str = ""
 
 
-_RANDOM = {"Rand": "a", "Rand, composite": "a", "Rand (78 edges)": "", "Rand, composite (78 edges)": ""}
+_RANDOM = {"Rand": "b", "Rand, composite": "b", "Rand (78 edges)": "", "Rand, composite (78 edges)": ""}
 TABLE_II = (
-    Claim("C_T", "t*", 0.846, 0.042),
+    Claim("C_T", "t*", 0.846, 0.042, "a"),
     Claim("C_T", "sgn(t*)"),
-    Claim("C_Σ", "t*", 0.831, 0.031),
+    Claim("C_Σ", "t*", 0.831, 0.031, "a"),
     Claim("C_Σ", "sgn(t*)"),
     *(Claim(model, target, note=note) for model, note in _RANDOM.items() for target in ("t*", "sgn(t*)")),
 )
 
-# %% ../../nbs/7_replication/2_hanoi_tables.ipynb #d93d101a
+# %% ../../nbs/7_replication/2_hanoi_tables.ipynb #10ec6b34
 _FORMS = ("r*", "sgn(r*)", "rec(r*)")
 TABLE_III = (
     Claim("Monolithic", "δ(r*, r)", 0.308, 0.014),
-    *(Claim("Monolithic", form, note="b") for form in _FORMS),
-    Claim("Partial", "δ(r*, r)", 0.617, 0.210),
+    *(Claim("Monolithic", form, note="c") for form in _FORMS),
+    Claim("Partial", "δ(r*, r)", 0.617, 0.210, "d"),
     Claim("Partial", "δ(r*, r), per policy", 0.617, 0.210),
-    *(Claim("Partial", form, note="b") for form in _FORMS),
+    *(Claim("Partial", form, note="c") for form in _FORMS),
     Claim("Mapping", "δ(r*, r)", 0.155, 0.032),
-    Claim("Mapping", "r*", 0.889, 0.015, "c"),
-    Claim("Mapping", "sgn(r*)", 0.694, 0.027, "d"),
-    Claim("Mapping", "rec(r*)", note="e"),
+    Claim("Mapping", "r*", 0.889, 0.015, "e"),
+    Claim("Mapping", "r*, t unscaled", 0.889, 0.015, "f"),
+    Claim("Mapping", "sgn(r*)", 0.694, 0.027, "g"),
+    Claim("Mapping", "rec(r*)", note="h"),
     Claim("Composite", "δ(r*, r)", 0.503, 0.023),
-    *(Claim("Composite", form, note="b") for form in _FORMS),
+    *(Claim("Composite", form, note="c") for form in _FORMS),
 )
 QUOTED = (
-    Claim("random vectors", "|δ| < 0.1", note="f"),
-    Claim("trained states", "δ(s, sgn s)", 0.860, 0.030, "g"),
+    Claim("random vectors", "|δ| < 0.1", note="i"),
+    Claim("trained states", "δ(s, sgn s)", 0.860, 0.030, "j"),
     Claim("uniform states", "δ(s, sgn s)", 0.860, 0.030),
     Claim("composite states", "δ(t, r)", 0.503, 0.023),
-    Claim("composite states", "δ(t, t')", 0.444, 0.126, "h"),
+    Claim("composite states", "δ(t, t')", 0.444, 0.126, "k"),
     Claim("unsigned sums sharing a ring", "δ(t, t')", 0.444, 0.126),
-    *(Claim(model, "r*, stops", note="i") for model in ("Monolithic", "Partial")),
-    Claim("Composite", "r*, stops", note="b"),
+    *(Claim(model, "r*, stops", note="l") for model in ("Monolithic", "Partial")),
+    Claim("Composite", "r*, stops", note="c"),
 )
 OSCILLATING = ("122-322", "133-233", "211-311")
 
-# %% ../../nbs/7_replication/2_hanoi_tables.ipynb #3a620d9b
+# %% ../../nbs/7_replication/2_hanoi_tables.ipynb #4eba0e65
 NOTES = {
-    "a": "Eq. 7 sometimes oscillates on random graphs of 39 edges (78 actions). Theirs may have had 78.",
-    "b": "Eq. 7 sometimes goes astray on a ring's graph when the target is noisy or only of unit length.",
-    "c": "The protocol is unstated. Our r* has unit length; with t left in [−1, 1] it scores about 0.88.",
-    "d": "The protocol is unstated. Most of our failures are targets below θ, which the ring ignores.",
-    "e": "A signal of 0.155 ± 0.031 is below θ = 0.1 about 4% of the time, and recovery finds nothing.",
-    "f": "0.1 is 3.2 standard deviations at d = 1000, so about one pair in 600 reaches it.",
-    "g": "Trained states are Gaussian, which gives √(2/π) = 0.798. Uniform entries give √3/2 = 0.866.",
-    "h": "Sharing 0, 1 or 2 rings gives 0, 1/4 or 1/2, a mean of 0.231. The next row may explain 0.444.",
-    "i": "r* is only 0.8 times as like the ring's real state as like its sign, and often misses φ = 0.3.",
+    "a": "Both figures are samples of 50 × 50 pairs. Over all pairs the rate is exactly 600/702 = 0.855.",
+    "b": "Eq. 7 sometimes oscillates on random graphs of 39 edges (78 actions). Theirs may have had 78.",
+    "c": "Eq. 7 sometimes goes astray on a ring's graph when the target is noisy or only of unit length.",
+    "d": "The mean over the seven moves is 1/2. The paper seems to average the three policies: next row.",
+    "e": "The protocol is unstated. At unit length r* is weak beside the current state; see the next row.",
+    "f": "The protocol is unstated, and so is the way in which the ring graphs were drawn.",
+    "g": "The protocol is unstated. Most of our failures are targets below θ, which the ring ignores.",
+    "h": "A signal of 0.155 ± 0.031 is below θ = 0.1 about 4% of the time, and recovery finds nothing.",
+    "i": "0.1 is 3.2 standard deviations at d = 1000, so about one pair in 600 reaches it.",
+    "j": "Trained states are Gaussian, which gives √(2/π) = 0.798. Uniform entries give √3/2 = 0.866.",
+    "k": "Sharing 0, 1 or 2 rings gives 0, 1/4 or 1/2, a mean of 0.231. The next row may explain 0.444.",
+    "l": "r* is only 0.8 times as like the ring's real state as like its sign, and often misses φ = 0.3.",
 }
 
 # %% ../../nbs/7_replication/2_hanoi_tables.ipynb #325105ca
@@ -93,7 +97,8 @@ def compare(claims: tuple[Claim, ...], measurements: pd.DataFrame) -> pd.DataFra
         measured = groups.get_group((claim.model, claim.quantity))
         by_trial = measured.groupby("trial")["value"].mean()
         spread = measured["value"].std() if claim.quantity.startswith("δ") else by_trial.std()
-        allowed = claim.spread + 2 * by_trial.sem() if claim.spread else 0
+        error = np.hypot(claim.spread / np.sqrt(50), by_trial.sem())
+        allowed = 3 * error + 0.0005 if claim.spread else 0
         differs = f"differs ({claim.note})" if claim.note else "differs"
         verdict = "agrees" if abs(by_trial.mean() - claim.mean) <= allowed else differs
         rows.append((*claim[:4], by_trial.mean(), spread, verdict))
