@@ -305,6 +305,9 @@ PATH = nx.path_graph(3)
     [
         (lambda c: c.plan(0, 9), KeyError, "goal 9 is not a node"),
         (lambda c: c.steps("x", 0), KeyError, "start 'x'"),
+        (lambda c: c.from_graph(hd.hanoi_graph()).plan("111", "222"), KeyError, r"mean \(1, 1, 1\)"),
+        (lambda c: hd.CML(PATH), TypeError, "from_graph"),
+        (lambda c: c.from_graph(PATH, weight=["w"]), TypeError, "one edge attribute"),
         (lambda c: c.plan({}, 0), TypeError, "hashable"),
         (lambda c: c(np.ones(10), c.states[0]), ValueError, "dimension 10"),
         (lambda c: c(np.full(1000, np.nan), c.states[0]), ValueError, "nan"),
@@ -322,7 +325,7 @@ PATH = nx.path_graph(3)
         (lambda c: c.from_graph(PATH, d=0), ValueError, "d must be"),
         (lambda c: c.from_graph(PATH, d=2, rule="pinv"), ValueError, "n ≤ d"),
         (lambda c: c.from_graph(PATH, d=10, states=c.states), ValueError, "dimension 1000"),
-        (lambda c: c.from_graph(PATH, states=c.S), ValueError, "a row for each"),
+        (lambda c: c.from_graph(PATH, states=c.S), ValueError, "its transpose"),
         (lambda c: c.from_graph(PATH, states=np.zeros((3, 9))), ValueError, "zero"),
         (lambda c: c.from_graph(nx.path_graph(4), states=c.states), KeyError, "node 3"),
         (

@@ -41,7 +41,7 @@ def _has_three(item: Any) -> bool:
 
 
 def _listed(items: Iterable[Any]) -> list[Any]:
-    listed = items.tolist() if isinstance(items, np.ndarray) else list(islice(items, MAX_STEPS + 1))
+    listed = np.asarray(items).tolist() if hasattr(items, "__array__") else list(islice(items, MAX_STEPS + 1))
     if len(listed) > MAX_STEPS:
         raise ValueError(f"there are more than {MAX_STEPS:,} steps; give each distinct step once")
     return listed

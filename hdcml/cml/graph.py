@@ -112,6 +112,8 @@ Weight: TypeAlias = Hashable | Callable[[Any, Any, dict[Any, Any]], float]
 
 
 def _require_attribute(name: Hashable, role: str, attributes: list[dict[Any, Any]]) -> None:
+    if not isinstance(name, Hashable):
+        raise TypeError(f"{role} must be the name of one edge attribute, not {brief(name)}")
     if attributes and not any(name in each for each in attributes):
         present = list(dict.fromkeys(chain.from_iterable(attributes)))
         raise ValueError(f"{role}={brief(name)} is an attribute of no edge; the edges have {brief(present)}")

@@ -71,7 +71,7 @@ def _converge(S: np.ndarray, A: np.ndarray, sums: _Sums, regime: Regime) -> tupl
         saxpy(pull, s, a=-1.0)  # eq. 4
         saxpy(push, s, a=trace)
         if regime.unit_states:
-            S *= np.vecdot(S, S, keepdims=True) ** -0.5  # eq. 5
+            S *= np.vecdot(S, S)[:, None] ** -0.5  # eq. 5
         if history[-1] < TOLERANCE:
             return Z, history
     raise ValueError(f"training did not converge in {MAX_EPOCHS:,} epochs; use a larger d")

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['RULES', 'MAX_PINV_NODES', 'check_rule', 'CognitiveMap']
 
-# %% ../../nbs/2_cml/7_map.ipynb #cadbcb48
+# %% ../../nbs/2_cml/7_map.ipynb #0238c62c
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -63,26 +64,36 @@ def _make_rule(name: str, graph: Transitions, states: Codebook, learned: Any, be
     )
     return Readout(graph, rows, factors, sign=name == "pinv-sign")
 
+
+def _named_rule(name: str | None, graph: Transitions, *parts: Any) -> tuple[str, Any]:
+    return default_rule(graph) if name is None else (name, _make_rule(name, graph, *parts))
+
 # %% ../../nbs/2_cml/7_map.ipynb #921bc93a
 class _Map:
     def __init__(
         self,
         graph: Transitions,
-        states: Codebook,
+        states: Codebook | None = None,
         rule: str | None = None,
         learned: np.ndarray | None = None,
         history: ArrayLike = (),
         beta: float | None = None,
     ) -> None:
+        if states is None or not hasattr(graph, "tails"):
+            raise TypeError(
+                "make a CML with CML.from_graph(graph), CML.train(graph) or CML.from_walks(walks)"
+            )
         check_rule(rule, graph, states.d, learned is not None)
         self.graph, self.states, self.d, self._learned = graph, states, states.d, learned
         self.history = frozen(np.asarray(history, float))
-        self._rule: Any
-        self.rule, self._rule = (
-            (rule, _make_rule(rule, graph, states, learned, beta)) if rule else default_rule(graph)
-        )
+        self._name, self._rule = _named_rule(rule, graph, states, learned, beta)
         goals = min(1024, 2**23 // (graph.e + 1 if isinstance(self._rule, Readout) else graph.n) + 1)
         self._policy: Callable[[int], Policy] = lru_cache(goals)(self._rule.policy)
+
+    @property
+    def rule(self) -> str:
+        "The name of the rule in use. `with_rule` gives a CML with another."
+        return self._name
 
     @property
     def S(self) -> np.ndarray:
@@ -101,8 +112,7 @@ class _Map:
     @property
     def G(self) -> sparse.csr_array:
         "The gating matrix, `(e, n)` and sparse: 1 where an action is available at a node."
-        e, n = self.graph.e, self.graph.n
-        return sparse.csr_array((np.ones(e), (np.arange(e), self.graph.tails)), shape=(e, n))
+        return sparse.eye_array(self.graph.n, format="csr")[self.graph.tails]
 
     def _parts(self) -> tuple[Any, ...]:
         beta = self._rule.beta if isinstance(self._rule, Ridge) else None
@@ -116,7 +126,11 @@ class _Map:
         size = f"{self.graph.n:,} states and {self.graph.e:,} actions"
         return f"CML of {size}, d = {self.d:,}, {origin}, rule {self.rule!r}"
 
-# %% ../../nbs/2_cml/7_map.ipynb #7cbfce21
+# %% ../../nbs/2_cml/7_map.ipynb #ec187522
+def _bare(label: Any) -> str:
+    return re.sub(r"[\s,'()]", "", str(label)).lower()
+
+
 def _row(states: Codebook, node: Any, role: str) -> int:
     try:
         return states.index(node)
@@ -124,7 +138,8 @@ def _row(states: Codebook, node: Any, role: str) -> int:
         label = as_label(node)
     if label in states:
         return states.index(label)
-    alike = next((each for each in states.labels[:100_000] if str(each) == str(label)), None)
+    typed = _bare(label)
+    alike = next((each for each in states.labels[:100_000] if _bare(each) == typed), None)
     hint = f"its nodes are {brief(states.labels[:7])}" if alike is None else f"did you mean {brief(alike)}?"
     raise KeyError(f"the {role} {brief(node)} is not a node of this CML; {hint}")
 

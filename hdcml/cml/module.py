@@ -126,8 +126,9 @@ def _states_for(nodes: Sequence[Any], d: int | None, states: Any, rng: Seed) -> 
     if not isinstance(states, Codebook):
         rows = as_vectors(states, "states", ndim=2)
         if len(rows) != len(nodes):
+            hint = "; pass its transpose" * (rows.shape[1] == len(nodes))
             raise ValueError(
-                f"states has shape {rows.shape}, but needs a row for each of {len(nodes):,} nodes"
+                f"states has shape {rows.shape}, but needs a row for each of {len(nodes):,} nodes{hint}"
             )
         states = Codebook(nodes, rows)
     if d is not None and as_dimension(d) != states.d:

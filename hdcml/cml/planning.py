@@ -108,6 +108,9 @@ class Plan:
     def __len__(self) -> int:
         return len(self.actions)
 
+    def __bool__(self) -> bool:
+        return True  # a plan of no moves has succeeded too
+
     def _summary(self) -> str:
         return f"Plan of {len(self):,} move{'s' * (len(self) != 1)}, cost {self.cost:g}"
 

@@ -112,7 +112,7 @@ def _name(ax: Axes, graph: nx.Graph, pos: Positions, node: Any, label: Any) -> N
         "color": COLORS["ink"],
         "zorder": 5,
     }
-    ax.annotate(as_text(label, 16), (here[0], here[1]), (7 * x, 10 * y), ha=side, va="center", **style)
+    ax.annotate(as_text(label, 16), (here[0], here[1]), (9 * x, 11 * y), ha=side, va="center", **style)
 
 
 def draw_graph(
