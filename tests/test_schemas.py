@@ -169,6 +169,16 @@ def test_a_batch_agrees_with_single_recalls(memory):
         memory.recall_many(contexts, ["push"])
 
 
+def test_a_table_is_read_as_its_cells_and_may_share_one_neighbourhood():
+    memory, floor = hd.SchemaMemory(hd.SchemaEncoder(ranges={"x": (0, 0.1)}, rng=0)), {0: {"type": "floor"}}
+    memory.add({"x": 0.1, "id": 2**60 + 1}, "push", "rolls", floor)
+    table = pd.DataFrame({"x": np.float32([0.1, np.nan]), "id": [2**60 + 1] * 2})
+    found, missed = memory.recall_many(table, "push", floor)
+    assert found.result == "rolls" and missed is None
+    with pytest.raises(ValueError, match="occurs twice"):
+        memory.recall_many(table[["x", "x"]], "push")
+
+
 def test_vectors_follow_additions_and_replacement(memory):
     pair = memory.encoder.encode_pair(BALL, "push")
     memory.add({"type": "box"}, "push", "slides")
@@ -279,6 +289,71 @@ def test_absent_things_decode_to_nothing():
     assert sum(answer is not None for answer in answers) <= 3
 
 
+def family(rng, size, values):
+    """Scenes whose objects all differ from one object in a changed and a dropped attribute."""
+    base = dict(enumerate(rng.integers(values, size=size).tolist()))
+
+    def relative():
+        changed, dropped = rng.choice(size, 2, replace=False).tolist()
+        return base | {changed: int(rng.integers(values)), dropped: None}
+
+    return [(relative(), "push", {pose: relative() for pose in "nsew"}) for _ in range(30)]
+
+
+def readings(encoder, scene, pair):
+    """For each attribute of the centre and of one neighbour: is it decoded rightly? None if undecided."""
+    for obj, ask, pose in ((scene[0], hd.decode_context, ()), (scene[2]["n"], hd.decode_neighbor, ("n",))):
+        for name, value in obj.items():
+            try:
+                answer = ask(encoder, pair, *pose, name, among=range(20))
+            except ValueError as error:
+                assert "too faint" in str(error)
+                yield None
+            else:
+                yield (answer and answer.label) == value
+
+
+@pytest.mark.parametrize("size", [5, 30])
+def test_every_attribute_of_a_crowded_pair_decodes_before_and_after_saving(memory, size, tmp_path):
+    scenes = family(np.random.default_rng(0), size, 20)
+    memory.extend(hd.Schema(context, action, None, around) for context, action, around in scenes)
+    hd.save(memory, tmp_path / "memory")
+    pair = hd.SchemaEncoder(rng=0).encode_pair(*scenes[0])
+    for encoder in (memory.encoder, hd.load(tmp_path / "memory").encoder):
+        assert list(readings(encoder, scenes[0], pair)) == [True] * 2 * size
+
+
+@pytest.mark.parametrize(("size", "values"), [(4, 2), (6, 2), (6, 20), (30, 20)])
+def test_a_scene_that_only_resembles_known_ones_is_not_misread(encoder, size, values):
+    """At a false-match rate of 1e-4, 600 questions give more than one false answer once in 600 runs."""
+    scenes = family(np.random.default_rng(0), size, values)
+    for scene in scenes[10:]:
+        encoder.encode_pair(*scene)
+    pairs = [hd.SchemaEncoder(rng=0).encode_pair(*scene) for scene in scenes[:10]]
+    outcomes = [right for each in zip(scenes, pairs, strict=False) for right in readings(encoder, *each)]
+    assert outcomes.count(False) <= 1 < outcomes.count(True)
+
+
+def test_a_large_lone_object_decodes_and_a_noisy_small_one_still_lacks_what_it_lacks(encoder):
+    large = {name: name % 7 for name in range(200)}
+    vector = encoder.encode(large)
+    assert {name: hd.decode(encoder, vector, name).label for name in large} == large
+    assert hd.decode(encoder, vector, "mass") is None
+    noisy = hd.flip(encoder.encode({"type": "ball", "colour": "red", "lit": True}), 0.2, rng=0)
+    assert hd.decode(encoder, noisy, "type").label == "ball" and hd.decode(encoder, noisy, "mass") is None
+
+
+def test_an_encoder_that_has_met_nothing_asks_for_candidates(encoder):
+    with pytest.raises(ValueError, match="among="):
+        hd.decode(hd.SchemaEncoder(rng=0), encoder.encode({"type": "ball"}), "type")
+
+
+def test_a_vocabulary_of_over_a_million_attributes_is_restored(encoder):
+    large = dict.fromkeys(range(600), dict.fromkeys(range(1000), 0))
+    encoder.vocabulary.restore([(False, "part", [large, large | {0: 1}])])
+    assert len(encoder.vocabulary.values("part")) == 2
+
+
 def test_hypervectors_angles_and_results_decode(encoder):
     looks = hd.Codebook.random(["matt", "shiny"], 2048, rng=0)
     vector = encoder.encode({"look": looks["shiny"], "heading": -90})
@@ -305,6 +380,8 @@ def test_a_full_vocabulary_says_so():
     with pytest.raises(ValueError, match="among="):
         hd.decode(encoder, vectors[-1], "id")
     assert hd.decode(encoder, vectors[-1], "id", among=range(MAX_VALUES + 1)).label == MAX_VALUES
+    with pytest.raises(ValueError, match="too faint"):
+        hd.decode(encoder, encoder.encode(dict.fromkeys(range(1000), "x")), 0, among=["x", "y"])
 
 
 def test_tables_stay_short_and_labels_stay_text(memory):

@@ -5,19 +5,21 @@
 # %% auto #0
 __all__ = ['decode', 'decode_action', 'decode_context', 'decode_neighbor']
 
-# %% ../../nbs/5_schemas/5_decoding.ipynb #ea4546ec
+# %% ../../nbs/5_schemas/5_decoding.ipynb #47bae74d
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..algebra import normalize, permute, similarity
-from ..capacity import noise_floor
-from ..checks import as_vectors, brief, check_size
-from ..codebook import Codebook, Match
-from .encoder import SchemaEncoder, as_encoder, check_object, filler, role
+from ..capacity import dimension_for, noise_floor
+from ..checks import as_vectors, brief
+from ..codebook import Match
+from .encoder import SchemaEncoder, as_encoder, check_object, filler, known_filler, role
 from .objects import Frozen, Part, as_label, freeze
+from ..stores import blocks
 
 # %% ../../nbs/5_schemas/5_decoding.ipynb #cae8a89c
 def _unbind(encoder: SchemaEncoder, vector: np.ndarray, path: Iterable[Hashable]) -> np.ndarray:
@@ -25,12 +27,40 @@ def _unbind(encoder: SchemaEncoder, vector: np.ndarray, path: Iterable[Hashable]
         vector = permute(role(encoder, name) * vector, -1)
     return vector
 
-# %% ../../nbs/5_schemas/5_decoding.ipynb #60b87b53
-def _candidates(encoder: SchemaEncoder, name: Hashable, among: Any) -> tuple[list[Any], list[Any]]:
-    "Labels, and the frozen values that they stand for."
+# %% ../../nbs/5_schemas/5_decoding.ipynb #e59a3222
+@dataclass(frozen=True)
+class _Candidates:
+    encoder: SchemaEncoder
+    name: Hashable
+    labels: list[Any]
+    values: list[Any]  # frozen; the vocabulary's own list serves as both labels and values
+
+    def vector(self, row: int) -> np.ndarray:
+        if self.labels is self.values:
+            return known_filler(self.encoder, self.name, row, self.values[row])
+        return filler(self.encoder, self.name, self.values[row])
+
+    def nearest(self, query: np.ndarray) -> tuple[Any, np.ndarray]:
+        "The label and the vector of the candidate most like `query`."
+        rows, query = range(len(self.values)), query.astype(np.float32)
+        batches = (np.array([*map(self.vector, rows[b])], np.float32) for b in blocks(len(rows), len(query)))
+        row = int(np.concatenate([similarity(query, batch) for batch in batches]).argmax())
+        return self.labels[row], self.vector(row)
+
+
+def _known(encoder: SchemaEncoder, name: Hashable) -> _Candidates:
+    values = encoder.vocabulary.values(name)
+    return _Candidates(encoder, name, values, values)
+
+
+def _candidates(encoder: SchemaEncoder, name: Hashable, among: Any) -> _Candidates:
     if among is None:
-        known = encoder.vocabulary.values(name)
-        return known, known
+        if encoder.vocabulary.is_full(name):
+            raise ValueError(
+                f"the encoder has met too many values to list those of {brief(name)}; "
+                "name the candidates with among="
+            )
+        return _known(encoder, name)
     if isinstance(among, str | bytes) or not isinstance(among, Iterable):
         raise TypeError(
             f"among must be a list of values or a mapping from labels to values, not {brief(among)}"
@@ -38,30 +68,101 @@ def _candidates(encoder: SchemaEncoder, name: Hashable, among: Any) -> tuple[lis
     labels = list(among)
     frozen = freeze(dict(enumerate(among.values() if isinstance(among, Mapping) else labels)), "among")
     values = [check_object(encoder, Frozen({name: value}))[name] for value in frozen.values()]
-    return [labels[place] for place in frozen], values
+    return _Candidates(encoder, name, [labels[place] for place in frozen], values)
 
-# %% ../../nbs/5_schemas/5_decoding.ipynb #8960a28f
-def _stands_out(query: np.ndarray, candidate: np.ndarray, items: int) -> bool:
-    return similarity(query * candidate, np.ones(len(query))) >= noise_floor(len(query), items)
+# %% ../../nbs/5_schemas/5_decoding.ipynb #0aad287c
+def _agreement(query: np.ndarray, candidate: np.ndarray) -> float:
+    return similarity(query * candidate, np.ones(len(query)))
+
+# %% ../../nbs/5_schemas/5_decoding.ipynb #f399e547
+def _guess(encoder: SchemaEncoder, vector: np.ndarray, root: Hashable) -> Frozen:
+    guess = {}
+    for part in [root] if root is Part.WHOLE else [Part.OBJECT, Part.ACTION, Part.NEIGHBORS]:
+        known, query = _known(encoder, part), _unbind(encoder, vector, [part])
+        if known.values:
+            value, candidate = known.nearest(query)
+            clear = _agreement(query, candidate) >= noise_floor(encoder.d, len(known.values))
+            if clear or (part is root and encoder.vocabulary.is_full(part)):  # a stand-in of a likely size
+                guess[part] = value
+    return Frozen(guess)
+
+# %% ../../nbs/5_schemas/5_decoding.ipynb #663a6f58
+def _with(obj: Any, path: list[Hashable], value: np.ndarray) -> Any:
+    if not path:
+        return value
+    others = obj if type(obj) is Frozen else {}
+    return Frozen({**others, path[0]: _with(others.get(path[0]), path[1:], value)})
+
+
+def _focus(
+    encoder: SchemaEncoder, vector: np.ndarray, guess: Frozen, path: list[Hashable]
+) -> tuple[np.ndarray, np.ndarray]:
+    "The filler at `path`, read only where it has a say; and that say, which is 0, 1 or 2 in each entry."
+    ones = np.ones(encoder.d, np.int8)
+    up, down = (filler(encoder, None, _with(guess, path, value)) for value in (ones, -ones))
+    say, rest = _unbind(encoder, up - down, path), normalize(up + down)
+    return (say > 0) * _unbind(encoder, vector - (vector @ rest) * rest, path), say
+
+# %% ../../nbs/5_schemas/5_decoding.ipynb #c22bf7bc
+def _is_absent(
+    encoder: SchemaEncoder,
+    vector: np.ndarray,
+    guess: Frozen,
+    path: list[Hashable],
+    say: np.ndarray,
+    items: int,
+) -> bool:
+    holder, depth = guess, 0
+    while depth < len(path) - 1 and type(holder.get(path[depth])) is Frozen:
+        holder, depth = holder[path[depth]], depth + 1
+    if path[0] not in guess:  # nothing known resembles this part
+        return True
+    if path[depth] not in holder and np.array_equal(np.sign(vector), filler(encoder, None, guess)):
+        return True
+    seen, weights = _focus(encoder, vector, guess, path[:depth])
+    fit = max(0, similarity(seen, weights * filler(encoder, None, holder)))
+    looks = [(encoder.d, fit * say.mean() / 2), (int(np.count_nonzero(say)), min(fit**2, 0.5))]
+    return any(signal > 1e-6 and entries >= dimension_for(signal, items) for entries, signal in looks)
+
+# %% ../../nbs/5_schemas/5_decoding.ipynb #10b9af4b
+def _best(
+    encoder: SchemaEncoder, name: Hashable, among: Any, looks: list[np.ndarray]
+) -> tuple[list[tuple[Any, np.ndarray]], int]:
+    "The label and vector of the best candidate in each look, and how many chances noise had."
+    if among is None and (levels := encoder.levels.get(name)):
+        return [(value, levels.encode(value)) for value in map(levels.read, looks)], 50 * len(looks)
+    candidates = _candidates(encoder, name, among)
+    chances = len(candidates.values) * len(looks)
+    return [candidates.nearest(look) for look in looks if chances], chances
 
 # %% ../../nbs/5_schemas/5_decoding.ipynb #61e25c07
 def _decode(encoder: SchemaEncoder, vector: ArrayLike, path: list[Hashable], among: Any) -> Match | None:
     d, name = as_encoder(encoder).d, path[-1]
-    query = _unbind(encoder, normalize(as_vectors(vector, "vector", d, ndim=1)), path)
-    if among is None and name in encoder.levels:
-        labels = values = [encoder.levels[name].read(query)]
-        items = 50
-    else:
-        labels, values = _candidates(encoder, name, among)
-        items = len(values)
-    if not values:
+    vector = normalize(as_vectors(vector, "vector", d, ndim=1))
+    if path[0] is Part.WHOLE:  # treat a lone object as a pair with one part
+        vector = role(encoder, Part.WHOLE) * permute(vector)
+    guess, plain = _guess(encoder, vector, path[0]), _unbind(encoder, vector, path)
+    focused, say = _focus(encoder, vector, guess, path)
+    found, chances = _best(encoder, name, among, [focused, plain])
+    if not found:
+        if guess or among is not None or not vector.any():
+            return None
+        raise ValueError(f"the encoder has met neither this vector nor a value of {brief(name)}; give among=")
+    (sharp, sharp_vector), (label, candidate) = found
+    floor, fit = noise_floor(d, chances), similarity(vector, filler(encoder, None, guess))
+    shows = _agreement(focused, sharp_vector) >= floor
+    if shows and similarity(focused, say * sharp_vector) >= 0.8 * fit > 0:
+        return Match(sharp, similarity(plain, sharp_vector))
+    if _agreement(plain, candidate) >= floor:
+        return Match(label, similarity(plain, candidate))
+    if not shows and _is_absent(encoder, vector, guess, path, say, chances):
         return None
-    check_size(4 * len(values) * d, "the candidates' vectors", "pass fewer in among=")
-    book = Codebook(range(len(values)), np.array([filler(encoder, name, value) for value in values]))
-    row, alike = book.nearest(query)
-    return Match(labels[row], alike) if _stands_out(query, book.row(row), items) else None
+    raise ValueError(
+        f"cannot tell whether {brief(name)} is absent or too faint: the vector is too crowded, noisy or "
+        f"unfamiliar for d = {d:,}; encode with a larger d, or ask for the whole object that would hold it"
+    )
 
-
+# %% ../../nbs/5_schemas/5_decoding.ipynb #e014f53e
 def _names(path: Iterable[Any]) -> list[Hashable]:
     return [as_label(name, "the path") for name in path]
 
@@ -69,8 +170,9 @@ def _names(path: Iterable[Any]) -> list[Hashable]:
 def decode(
     encoder: SchemaEncoder, vector: ArrayLike, attribute: Any, *path: Any, among: Any = None
 ) -> Match | None:
-    "The value of `attribute` in an object's vector, or None if absent. `path` leads on into a nested object."
-    return _decode(encoder, vector, _names((attribute, *path)), among)
+    """The value of `attribute` in an object's vector, or None if absent. `path` leads on into a nested
+    object. A vector too crowded to tell raises ValueError."""
+    return _decode(encoder, vector, [Part.WHOLE, *_names((attribute, *path))], among)
 
 # %% ../../nbs/5_schemas/5_decoding.ipynb #452659a4
 def decode_action(encoder: SchemaEncoder, pair: ArrayLike, *, among: Any = None) -> Match | None:

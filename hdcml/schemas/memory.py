@@ -43,15 +43,25 @@ class Recall:
     similarity: float
     schema: Schema = field(repr=False)
 
-# %% ../../nbs/5_schemas/8_memory.ipynb #a4c07582
+# %% ../../nbs/5_schemas/8_memory.ipynb #6a7b8b77
+def _rows(table: "pd.DataFrame") -> list[dict[Hashable, Any]]:
+    if not table.columns.is_unique:
+        raise ValueError(f"a name occurs twice in the columns {brief(list(table))}; give each name once")
+    rows: list[dict[Hashable, Any]] = [{} for _ in range(len(table))]
+    for name, column in table.items():
+        for row, value, known in zip(rows, column.array, column.notna(), strict=True):
+            row[name] = value if known else None
+    return rows
+
+
 def _as_list(items: Any, name: str) -> list[Any]:
-    if hasattr(items, "iterrows"):
-        return [row for _, row in items.astype(object).iterrows()]
+    if hasattr(items, "columns"):
+        return _rows(items)
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise TypeError(f"{name} must be a list, not {brief(items)}")
     return list(items)
 
-
+# %% ../../nbs/5_schemas/8_memory.ipynb #d4e38b24
 def _signature(context: Frozen, neighbors: Frozen, memory: "_Schemas", observed: bool) -> int:
     scene = check_object(memory.encoder, Frozen(context=context, neighbors=neighbors), negations=not observed)
     return signature(scene, memory.encoder.scales, memory.tolerance, observed)
@@ -107,7 +117,9 @@ class _Schemas:
         for schema, bits in signed:
             self._shortlists[repr(schema.action)].add(bits, len(self._schemas))
             self._schemas.append(schema)
-            self.encoder.vocabulary.note(make_pair(schema.context, schema.action, schema.neighbors))
+            self.encoder.vocabulary.note(
+                make_pair(schema.context, schema.action, schema.neighbors), queued=True
+            )
 
     def __len__(self) -> int:
         return len(self._schemas)
@@ -170,7 +182,8 @@ def _queries(contexts: Any, actions: Any, neighbors: Any) -> Iterator[tuple[Any,
     listed = _as_list(contexts, "contexts")
     shared = isinstance(actions, str | bytes) or not isinstance(actions, Iterable)
     actions = [actions] * len(listed) if shared else _as_list(actions, "actions")
-    neighbors = [None] * len(listed) if neighbors is None else _as_list(neighbors, "neighbors")
+    shared = isinstance(neighbors, Mapping | None)
+    neighbors = [neighbors] * len(listed) if shared else _as_list(neighbors, "neighbors")
     if not len(listed) == len(actions) == len(neighbors):
         raise ValueError(
             f"there are {len(listed)} contexts, {len(actions)} actions and {len(neighbors)} neighbourhoods; "
@@ -201,15 +214,13 @@ class SchemaMemory(_Schemas):
         return next(iter(self.top(context, action, 1, neighbors)), None)
 
     def recall_many(self, contexts: Any, actions: Any, neighbors: Any = None) -> list[Recall | None]:
-        "`recall` for each context. `actions` is one string or number, or has one action for each."
+        "`recall` for each context. One action or mapping of neighbours may serve for all."
         return [self.recall(*query) for query in _queries(contexts, actions, neighbors)]
 
     def top(self, context: Mapping[Any, Any], action: Any, k: int = 5, neighbors: Any = None) -> list[Recall]:
         "Up to `k` schemas that apply, best first."
-        seen, k = (
-            (freeze(context, "context"), as_action(action), freeze_neighbors(neighbors)),
-            as_count(k, "k"),
-        )
+        k = as_count(k, "k")
+        seen = freeze(context, "context"), as_action(action), freeze_neighbors(neighbors)
         if not (rows := _applicable(self, *seen)[:k]):
             return []
         pair = filler(self.encoder, None, make_pair(*seen))

@@ -55,7 +55,7 @@ def as_label(value: Any, name: object, depth: int = 0) -> Hashable:
     if hasattr(value, "tolist") and not dated:
         return as_label(value.tolist(), name, depth + 1)
     raise TypeError(
-        f"{brief(name)} holds a {type(value).__name__}, {brief(value)}; "
+        f"{brief(name)} holds {brief(value)}, of type {type(value).__name__}; "
         "convert it to a string, a number or a tuple"
     )
 
@@ -178,12 +178,13 @@ def freeze(obj: Any, name: str = "object") -> Frozen:
 
 # %% ../../nbs/5_schemas/2_objects.ipynb #410ec0a4
 class Part(Enum):
-    "The reserved attribute names of a schema."
+    "The reserved attribute names."
 
     OBJECT = "object"
     ACTION = "action"
     NEIGHBORS = "neighbors"
     RESULT = "result"
+    WHOLE = "whole"  # an object that is encoded by itself, outside any pair
 
     __hash__ = object.__hash__  # much faster than Enum's own
 
