@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['EXPLORED_SITUATIONS', 'explore', 'Experience', 'SchemaAgent']
 
-# %% ../../nbs/6_agent/08_agent.ipynb #e6281049
+# %% ../../nbs/6_agent/08_agent.ipynb #59f45a08
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any, Self
 
@@ -26,7 +26,7 @@ from ..schemas.schema import Schema
 EXPLORED_SITUATIONS = 100
 
 
-def explore(attempt: Attempt, tries: Counter[tuple[Context, int]]) -> Iterator[Step]:
+def explore(attempt: Attempt, tries: defaultdict[tuple[Context, int], float]) -> Iterator[Step]:
     "Make the rarest experiments within reach, and count them in `tries`."
     model = attempt.model
 
@@ -37,11 +37,11 @@ def explore(attempt: Attempt, tries: Counter[tuple[Context, int]]) -> Iterator[S
     def wanted(view: View) -> list[int]:
         risk = {action: 1 if p.kind == "walk" else 2 for action, p in model.predict(view).items()}
         return sorted(
-            (a for a in model.actions if tries[kind(view), a] <= rarest), key=lambda a: risk.get(a, 0)
+            (a for a in model.actions if tries[kind(view), a] < quota), key=lambda a: risk.get(a, 0)
         )
 
     situations = imagine(model, attempt.scene, lambda view: (), EXPLORED_SITUATIONS).situations
-    rarest = min(tries[kind(view), a] for s in situations for view in s.region for a in model.actions)
+    quota = 1 + int(min(tries[kind(view), a] for s in situations for view in s.region for a in model.actions))
     while not attempt.ending:
         scene = attempt.scene
         futures = (imagine(model, scene, goal, EXPLORED_SITUATIONS) for goal in (wanted, model.winning))
@@ -52,7 +52,7 @@ def explore(attempt: Attempt, tries: Counter[tuple[Context, int]]) -> Iterator[S
         else:
             return
         for step in attempt.follow(leg):
-            tries[kind(step.scene.view), step.action] += 1
+            tries[kind(step.scene.view), step.action] += 0.25 if step.result and not step.schema else 1
             yield step
 
 # %% ../../nbs/6_agent/08_agent.ipynb #d52aceb2
@@ -60,8 +60,8 @@ class Experience:
     "All that an agent has tried, and what came of it."
 
     def __init__(self) -> None:
-        self.tallies: dict[int, dict[Context, Counter[Result]]] = defaultdict(lambda: defaultdict(Counter))
-        self.tries: Counter[tuple[Context, int]] = Counter()
+        self.tallies: dict[int, dict[Context, Counter[Result]]] = defaultdict(partial(defaultdict, Counter))
+        self.tries: defaultdict[tuple[Context, int], float] = defaultdict(float)
         self.learned: dict[int, list[Schema]] = {}
         self._trials, self._surprises = Counter[int](), Counter[int]()
 

@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['Step', 'Episode', 'Attempt', 'play']
 
-# %% ../../nbs/6_agent/07_episodes.ipynb #9b5e7399
+# %% ../../nbs/6_agent/07_episodes.ipynb #4d4898d8
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from numbers import Integral
 from typing import Any
 
 from .attribution import Reader
-from .imagination import Model, imagine
+from .imagination import Imagined, Model, imagine
 from .planning import Leg, next_leg
 from .scenes import Result, Scene, as_result, result_of, tell
 from ..checks import as_count, as_number, brief
@@ -133,6 +133,11 @@ class Attempt:
             if self.ending or not step.as_predicted or self.scene.things != step.scene.things:
                 return
 
+# %% ../../nbs/6_agent/07_episodes.ipynb #23690af5
+def _foresee(model: Model, scene: Scene, exact_first: bool) -> Imagined:
+    first = imagine(model, scene, model.winning, exact=exact_first)
+    return first if first.has_goal else imagine(model, scene, model.winning, exact=not exact_first)
+
 # %% ../../nbs/6_agent/07_episodes.ipynb #27e47497
 _ENDINGS = {
     "success": "it reached the reward",
@@ -144,19 +149,21 @@ _ENDINGS = {
 def play(attempt: Attempt, max_steps: int) -> Episode:
     "Pursue the reward until the episode ends, no plan is left, or `max_steps` actions have been taken."
     steps: list[Step] = []
-    model, visits, reason = attempt.model, Counter[Any](), ""
+    model, visits = attempt.model, Counter[Any]()
+    promised = any(
+        isinstance(s.result, Mapping) and s.result.get("outcome") == "success" for s in model.memory
+    )
+    reason = "" if promised else "no plan: no schema promises a reward yet"
     while not attempt.ending and not reason:
         scene = attempt.scene
-        visits[here := (scene.pose, frozenset(scene.things.items()))] += 1
+        visits[here := (scene.pose, frozenset(scene.things.items()))] += not steps or steps[-1].as_predicted
         if len(steps) == max_steps:
             reason = f"it stopped at max_steps = {max_steps:,}"
-        elif visits[here] == 50:
+        elif visits[here] > 10:
             reason = "no plan works: it keeps coming back to the same scene"
-        elif not (imagined := imagine(model, scene, model.winning)).has_goal:
-            scope = "at the limit of its imagination, " * imagined.cut_short
-            reason = (
-                f"no plan: {scope}the schemas foresee no reward in {len(imagined.situations):,} situation(s)"
-            )
+        elif not (imagined := _foresee(model, scene, visits[here] > 1)).has_goal:
+            limit = " within the limit on imagined situations" * imagined.cut_short
+            reason = f"no plan: the schemas foresee no reward{limit}"
         else:
             steps += islice(attempt.follow(next_leg(model, scene, imagined)), max_steps - len(steps))
     reason = reason or _ENDINGS[attempt.ending]

@@ -161,20 +161,22 @@ class Situation(NamedTuple):
     things: Things
     region: Region
 
-    def signature(self) -> Hashable:
+    def signature(self, exact: bool) -> Hashable:
         "Situations with the same signature are taken to be the same."
+        if exact:
+            return frozenset(self.things.items()), frozenset().union(*self.region.values())
         return frozenset(Counter(self.things.values()).items()), frozenset(self.region)
 
 # %% ../../nbs/6_agent/05_imagination.ipynb #e46cffba
 Way: TypeAlias = tuple[Hashable, int]  # a pose, and the action to take there
 
 
-def _deeds(model: Model, situation: Situation) -> Iterator[tuple[Way, Situation]]:
+def _deeds(model: Model, situation: Situation, exact: bool) -> Iterator[tuple[Way, Situation]]:
     for view, poses in situation.region.items():
         for action, prediction in model.predict(view).items():
             if prediction.kind == "deed":
                 trusted = [pose for pose in poses if (pose, view, action) not in model.refuted]
-                for pose in trusted[:POSES_PER_DEED]:
+                for pose in trusted if exact else trusted[:POSES_PER_DEED]:
                     things, after = apply_result(prediction.result, situation.things, pose, model.frame)
                     if after is not None:
                         yield (pose, action), Situation(things, _region(model, things, after))
@@ -219,21 +221,23 @@ class Imagined:
                 self.ways[head] += ways
 
 # %% ../../nbs/6_agent/05_imagination.ipynb #28a5ddce
-MAX_SITUATIONS, POSES_PER_SITUATION = 1000, 2000
+MAX_SITUATIONS, POSES_PER_SITUATION = 1000, 1000
 
 
-def imagine(model: Model, scene: Scene, goal: Goal, limit: int = MAX_SITUATIONS) -> Imagined:
+def imagine(
+    model: Model, scene: Scene, goal: Goal, limit: int = MAX_SITUATIONS, exact: bool = False
+) -> Imagined:
     "Unroll the situations that follow `scene`, until the `goal` is among them or there are `limit` of them."
     imagined = Imagined([Situation(scene.things, _region(model, scene.things, scene.pose))])
     situations, poses = imagined.situations, 0
-    numbers, layer = {situations[NOW].signature(): NOW}, range(1)
+    numbers, layer = {situations[NOW].signature(exact): NOW}, range(1)
     while layer:
         for tail in layer:
             imagined.link(tail, GOAL, _goal_ways(model, situations[tail], goal))
         if imagined.has_goal or imagined.cut_short:
             break
-        for tail, way, after in ((i, *deed) for i in layer for deed in _deeds(model, situations[i])):
-            head = numbers.setdefault(after.signature(), len(situations))
+        for tail, way, after in ((i, *deed) for i in layer for deed in _deeds(model, situations[i], exact)):
+            head = numbers.setdefault(after.signature(exact), len(situations))
             if head == len(situations):
                 situations.append(after)
             imagined.link(tail, head, [way])

@@ -14,11 +14,11 @@ from ..checks import as_count, as_number, as_rng, require
 # %% ../../nbs/6_agent/10_levels.ipynb #0c0ac293
 _ = require("minigrid", "minigrid")
 
-# %% ../../nbs/6_agent/10_levels.ipynb #6f7e5702
+# %% ../../nbs/6_agent/10_levels.ipynb #928b68f7
 import gymnasium as gym
 from minigrid.core.actions import Actions
 from minigrid.core.constants import COLOR_NAMES
-from minigrid.core.world_object import Key
+from minigrid.core.world_object import Door, Key
 from minigrid.envs import DoorKeyEnv
 from minigrid.wrappers import StochasticActionWrapper
 
@@ -45,6 +45,8 @@ class WrongKey(DoorKeyEnv):
 
     def _gen_grid(self, width: int, height: int) -> None:
         super()._gen_grid(width, height)
+        while isinstance(self.grid.get(2, 1), Door):
+            super()._gen_grid(width, height)
         right, wrong = self._rand_subset(self.colors, 2)
         cells = {obj.type: (i % width, obj) for i, obj in enumerate(self.grid.grid) if obj}
         (wall, door), (_, key) = cells["door"], cells["key"]
