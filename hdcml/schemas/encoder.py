@@ -6,7 +6,7 @@
 __all__ = ['MAX_VALUES', 'MAX_VOCABULARY', 'check_object', 'filler', 'role', 'Vocabulary', 'known_filler', 'make_pair',
            'SchemaEncoder', 'as_encoder']
 
-# %% ../../nbs/5_schemas/4_encoder.ipynb #c4b43714
+# %% ../../nbs/5_schemas/4_encoder.ipynb #02a9c4b9
 from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
 from functools import reduce
@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra import permute, superpose
+from ..algebra import superpose
 from ..checks import Seed, as_count, as_number, as_rng, as_vectors, brief
 from hdcml.schemas.objects import (
     MIN_DIMENSION,
@@ -211,10 +211,19 @@ def known_filler(encoder: "SchemaEncoder", name: Hashable, row: int, value: Any)
 
 # %% ../../nbs/5_schemas/4_encoder.ipynb #8061b802
 def _term(encoder: "SchemaEncoder", name: Hashable, value: Any) -> np.ndarray:
-    return role(encoder, name) * permute(filler(encoder, name, value))
+    vector = filler(encoder, name, value)
+    return role(encoder, name) * np.concatenate((vector[-1:], vector[:-1]))  # permute, without its checks
+
+
+def _add(terms: list[Any], d: int) -> np.ndarray:
+    "The sum of up to 127 `int8` terms. Many are quicker to add as one array, and a few one by one."
+    if 0 < len(terms) < 7:
+        return reduce(np.add, terms)
+    return np.add.reduce(np.frombuffer(b"".join(terms), np.int8).reshape(-1, d), 0, np.int8)
 
 
 def _bundle(encoder: "SchemaEncoder", obj: Frozen) -> np.ndarray:
+    carried: Any = None
     whole: list[Any] = []
     real: list[Any] = []
     cached = encoder._cache.get
@@ -227,8 +236,8 @@ def _bundle(encoder: "SchemaEncoder", obj: Frozen) -> np.ndarray:
             known = cached(key := (name, value, kind))
             whole.append(_keep(encoder, key, _term(encoder, name, value)) if known is None else known)
         if len(whole) == 127:  # as many as one byte can add
-            whole = [superpose(whole)]
-    total = reduce(np.add, whole) if whole else np.zeros(encoder.d, np.int8)
+            carried, whole = superpose(whole) + (0 if carried is None else carried), []
+    total = _add(whole, encoder.d) if carried is None else carried + _add(whole, encoder.d)
     if real:
         return clipped_sum([total.astype(np.float32), *sorted(real, key=np.ndarray.tobytes)])
     return np.sign(total).astype(np.int8, copy=False)
