@@ -56,9 +56,19 @@ def with_lengths(x: np.ndarray) -> tuple[np.ndarray, Any]:
     return x, np.where(squares > 0, np.sqrt(squares), np.inf)
 
 
+def _in_32_bits(a: np.ndarray, b: np.ndarray) -> bool:
+    return a.dtype == b.dtype == np.int8 and a.shape[-1] < 2**17
+
+
+def _cosine(a: np.ndarray, b: np.ndarray) -> float:
+    "Eq. 9 for one pair of `int8` vectors, where even a NumPy call would double the time."
+    dot: Any = nk.dot
+    return dot(a, b) / math.sqrt(dot(a, a) * dot(b, b) or 1)
+
+
 def _cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     "Eq. 9 for every row of `a` with every row of `b`."
-    if a.dtype == b.dtype == np.int8 and a.shape[1] < 2**17 and a.size and b.size:
+    if _in_32_bits(a, b) and a.size and b.size:
         if len(b) > len(a):  # packing costs a copy, so pack the smaller
             return _cosines(b, a).T
         a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
@@ -77,6 +87,8 @@ def similarity(a: ArrayLike, b: ArrayLike) -> Any:
     a = as_vectors(a, "a")
     d = a.shape[-1]
     b = as_vectors(b, "b", d)
+    if a.ndim == b.ndim == 1 and _in_32_bits(a, b):
+        return _cosine(np.ascontiguousarray(a), np.ascontiguousarray(b))
     check_size(8 * (a.size // d) * (b.size // d), "this similarity matrix", "compare smaller batches")
     cosines = _cosines(a.reshape(-1, d), b.reshape(-1, d)).reshape(a.shape[:-1] + b.shape[:-1])
     return cosines if cosines.ndim else float(cosines)

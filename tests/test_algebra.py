@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -150,3 +151,17 @@ def test_a_first_bind_loads_nothing_heavy():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "hdcml.algebra" in loaded
     assert not loaded & {"scipy", "networkx", "pandas", "matplotlib", "ipywidgets"}
+
+
+def test_torchhd_tensors_are_inputs():
+    torchhd = pytest.importorskip("torchhd", reason="comes with the extra `bench`")
+    tensors = torchhd.random(3, 1000)
+    x = tensors.numpy().astype(np.int8)
+    assert np.array_equal(hd.bind(tensors[0], tensors), hd.bind(x[0], x))
+    assert np.array_equal(hd.bundle(list(tensors[:2])), hd.bundle(x[:2]))
+    assert hd.Codebook("abc", tensors) == hd.Codebook("abc", x)
+    assert hd.Codebook("abc", tensors).cleanup(tensors[1]) == hd.Match("b", 1)
+    cml = hd.CML.from_graph(nx.path_graph(3), states=tensors)
+    assert np.array_equal(cml(tensors[2], tensors[0]), x[1])
+    with pytest.raises(ValueError, match="detach"):
+        hd.permute(tensors.requires_grad_())
