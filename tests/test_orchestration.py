@@ -88,15 +88,18 @@ def test_orchestrations_use_only_the_states_and_the_call_of_a_module():
 
 
 @both_hierarchies
-def test_a_module_that_stops_short_is_noticed(kind):
+def test_a_module_or_a_top_that_stops_short_is_noticed(kind):
     class Stuck(hd.CML):
         def __call__(self, target, current):
             return current
 
     system = hierarchy(kind, axes())
     system.swap("x", Stuck.from_graph(LINE, system.d, rng=3))
-    with pytest.raises(hd.OrchestrationError, match="stopped short"):
+    with pytest.raises(hd.PlanningError, match="stops at 0, short of 1"):
         system.run((0, 0), (3, 0))
+    system.top = Stuck.from_graph(GRID, states=system.top.states)
+    with pytest.raises(hd.PlanningError, match=r"short of \(0, 3\)"):
+        system.run((0, 0), (0, 3))
 
 
 def test_the_vectors_decide_the_moves():
@@ -169,7 +172,7 @@ def test_a_trace_stays_short_and_keeps_labels_as_text():
         ([{"x": 0, "y": 9}], KeyError, "no node for 9"),
         ([{"x": 0, "y": "0"}], KeyError, "no node for '0'"),
         ([{"x": 0, "y": float("nan")}], KeyError, "no node for nan"),
-        ([{"x": 0, "y": [0]}], TypeError, "hashable"),
+        ([{"x": 0, "y": {}}], TypeError, "hashable"),
         ([{"x": 0, "y": None}], ValueError, "leave it out"),
         (itertools.cycle(SNAKE), ValueError, "at most 1,024 moves"),
     ],
@@ -219,6 +222,17 @@ def test_bad_calls_are_refused_at_once_and_change_nothing(kind):
 def test_nodes_may_come_as_lists_or_arrays(kind):
     system = hierarchy(kind, axes())
     assert system.run([0, 0], np.array([2, 0])).states == system.run((0, 0), (2, 0)).states
+
+
+def test_labels_of_mixed_types_may_come_as_numpy_numbers_and_lists():
+    module = hd.CML.train(nx.cycle_graph([0, "", (1, 2), 2.5], nx.DiGraph), rng=0)
+    shown = [{"m": np.int64(0)}, {"m": [1, 2]}, {"m": ""}]
+    traces = [policy({"m": module}, shown).run() for policy in POLICIES] + [
+        hierarchy(kind, {"m": module}, nx.path_graph(3), dict(enumerate(shown))).run(0, 2)
+        for kind in ("mapping", "composite")
+    ]
+    for trace in traces:
+        assert [step.paths["m"] for step in trace] == [(0, "", (1, 2)), ((1, 2), 2.5, 0, "")]
 
 
 def test_a_module_left_out_of_the_start_may_begin_at_any_of_its_nodes():

@@ -52,6 +52,12 @@ def test_states_are_where_the_rings_walked(method):
             )
 
 
+def test_a_ring_given_as_a_module_is_addressed_by_peg():
+    rings, shown = hd.train_rings(d=2000, rng=0), hd.solve_hanoi("111", "222", rng=0).trace.states
+    paths = hd.MonolithicPolicy(rings, shown).run()[-1].paths
+    assert all(paths[name][-1] == ring.node(2) for name, ring in rings.items())
+
+
 @each_orchestration
 def test_a_small_d_gives_the_right_answer_or_a_refusal(method):
     solved = 0
@@ -110,7 +116,8 @@ def test_input_as_people_give_it(method):
         (("1" * 7, "2" * 7, "mapping"), {}, ValueError, "at most 1,024"),
         (("1" * 12, "2" * 12), {}, ValueError, "at most 262,144"),
         (("1" * 30, "2" * 30, "flat"), {}, ValueError, "30"),
-        (("1" * 30, "2" * 30, "partial"), {}, ValueError, "30"),
+        (("1" * 13, "2" * 13, "partial"), {}, ValueError, "at most 65,536"),
+        (("1" * 11, "2" * 11, "monolithic"), {}, ValueError, "at most 65,536"),
         (("1" * 6, "2" * 6, "mapping"), {"d": 10**7}, ValueError, "lower d"),
     ],
 )

@@ -1,7 +1,7 @@
 """The puzzle's input and limits, the general stack, and its Hanoi wiring."""
 
 from collections import Counter, deque
-from itertools import islice, pairwise, product
+from itertools import islice, pairwise, product, takewhile
 
 import networkx as nx
 import numpy as np
@@ -10,7 +10,7 @@ import pytest
 
 import hdcml as hd
 from hdcml.hanoi.stacked import hanoi_level, split_state
-from hdcml.orchestration.modules import CapacityError, Module
+from hdcml.orchestration.modules import CapacityError
 
 
 def replay(start, moves):
@@ -121,7 +121,7 @@ def test_the_moves_follow_the_planners_graph():
     levels = [hd.Level(lv.table, {edge: lv.clearance[edge] for edge in graph.edges}) for lv in levels]
     d = hd.Stack.dimension(graph, levels)
     rings = hd.train_rings(6, d, rng=0).values()
-    modules = {name: Module(r.cml, dict(enumerate(r.pegs, 1))) for name, r in zip(names, rings, strict=True)}
+    modules = dict(zip(names, rings, strict=True))
     stack = hd.Stack(hd.CML.from_graph(graph, d, rng=1), modules, levels)
     walk = [dict.fromkeys(names, 1)]
     for step in stack.steps([(1, 1, 1)] * 2, np.full((2, 3), 2)):
@@ -129,6 +129,27 @@ def test_the_moves_follow_the_planners_graph():
     states = [tuple(state.values()) for state in walk]
     assert len(states) > 64 and states[-1] == (2,) * 6
     assert all(hd.is_legal(*pair) for pair in pairwise(states))
+
+
+@pytest.mark.parametrize("graph", [nx.cycle_graph(4), nx.grid_2d_graph(3, 3), nx.complete_graph(5)], ids=str)
+def test_any_clearance_on_any_planner_works_at_the_dimension_advised(graph):
+    """Squares and triangles make the vectors of moves depend on one another."""
+    rng, nodes = np.random.default_rng(0), list(graph)
+    for refuges in [1, len(nodes)] * 8:
+        clearance = {edge: nodes[rng.integers(refuges)] for edge in graph.edges if rng.random() < 0.7}
+        levels = [hd.Level({node: {name: node} for node in graph}, clearance) for name in "ab"]
+        planner = hd.CML.from_graph(graph, hd.Stack.dimension(graph, levels), rng=rng)
+        stack = hd.Stack(planner, dict.fromkeys("ab", planner), levels)
+        for (a, b), low in product(graph.edges, nodes[-2:]):
+            steps = takewhile(lambda step: step.level, stack.steps([a, low], [b, low]))
+            assert [low, *(step.node for step in steps)][-1] == clearance.get((a, b), low)
+
+
+def test_a_level_that_mishears_does_not_move():
+    stack = hd.hanoi_stack(3, rng=0)
+    stack.tiers[0].maps["small"] *= -1
+    with pytest.raises(hd.OrchestrationError, match="nothing moved"):
+        next(stack.steps([(1, 1, 1)], [(2, 2, 2)]))
 
 
 @pytest.fixture(scope="module")
@@ -155,7 +176,7 @@ def test_runs_of_one_stack_do_not_disturb_each_other(parts):
     ("clearance", "message"),
     [
         ({(0, 2): 0}, "no move of the planner"),
-        ({0: 0}, "no move of the planner"),
+        ({0: 0}, "each level must be"),
         ({(0, 1): 7}, "give a node of the planner"),
         ({(0, 1): 0, (1, 0): 2}, "different clearances"),
         ([(0, 1)], "each level must be"),
@@ -177,6 +198,9 @@ def test_bad_wiring_is_refused(parts):
         "list of Level": lambda: hd.Stack(planner, modules, levels[0]),
         "exactly one level": lambda: hd.Stack(planner, modules, [levels[0], levels[0]]),
         "every row": lambda: hd.Stack(planner, modules, [levels[0], hd.Level(low | {0: {}})]),
+        "each level must be": lambda: hd.Stack.dimension(
+            nx.path_graph(3), [levels[0], hd.Level(low, {0: 1})]
+        ),
         "needs a CML": lambda: hd.Stack(nx.path_graph(3), modules, levels),
         "each of 2 levels": lambda: stack.steps([0], [1, 1]),
         "9 is not a node": lambda: stack.steps([0, 0], [1, 9]),

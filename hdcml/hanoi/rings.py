@@ -40,6 +40,11 @@ class Ring:
         if len(set(self.pegs)) < len(self.pegs) or any(node not in self.cml.states for node in self.pegs):
             raise ValueError(f"pegs must be different nodes of the ring's CML, not {brief(self.pegs)}")
 
+    @property
+    def nodes(self) -> dict[int, Hashable]:
+        """The node of each peg. An orchestration reads this, and so addresses the ring by peg."""
+        return dict(enumerate(self.pegs, start=1))
+
     def node(self, peg: int) -> Hashable:
         """The node that serves as `peg`."""
         return self.pegs[as_count(peg, "peg", high=len(self.pegs)) - 1]
@@ -53,7 +58,7 @@ class Ring:
         return self.cml.states[self.node(peg)]
 
     def __repr__(self) -> str:
-        return f"Ring of {len(self.graph)} nodes, d = {self.cml.d:,}, with pegs at nodes {self.pegs}"
+        return f"Ring of {len(self.graph)} nodes, d = {self.cml.d:,}, with pegs at nodes {brief(self.pegs)}"
 
 # %% ../../nbs/3_hanoi/2_rings.ipynb #1a749b08
 def train_ring(d: int = 1000, pegs: int = 3, *, rule: str | None = None, rng: Seed = None) -> Ring:

@@ -65,7 +65,11 @@ def solve_hanoi(
     rng: Seed = None,
     progress: bool = False,  # a progress bar for "stacked", whose solutions can be very long
 ) -> Solution:
-    "Solve the Tower of Hanoi from `start` to `goal` with cognitive map learners."
+    """Solve the Tower of Hanoi from `start` to `goal` with cognitive map learners.
+
+    A state lists the peg of each ring, largest first, as (1, 3, 2) or "132". `method` is "flat",
+    "monolithic", "partial", "mapping", "composite" or "stacked". The solution has `states` and `moves`.
+    """
     method, rng = as_choice(method, "method", METHODS), as_rng(rng)
     start, goal = as_states(start, goal, pegs)
     if method == "flat":

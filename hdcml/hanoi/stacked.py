@@ -6,7 +6,7 @@
 __all__ = ['GROUP', 'MAX_LIST_BYTES', 'TRIAL_MOVES', 'split_state', 'hanoi_level', 'hanoi_stack', 'stream_hanoi',
            'stacked_states']
 
-# %% ../../nbs/4_orchestration/6_stacked_hanoi.ipynb #85d0f913
+# %% ../../nbs/4_orchestration/6_stacked_hanoi.ipynb #7ae9ea8f
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -15,7 +15,6 @@ from ..checks import Seed, as_rng
 from ..cml.module import CML
 from .puzzle import Move, State, as_states, hanoi_graph, move_between, ring_names
 from .rings import train_rings
-from ..orchestration.modules import Module
 from ..orchestration.stack import Level, Stack
 
 # %% ../../nbs/4_orchestration/6_stacked_hanoi.ipynb #d4590c44
@@ -45,8 +44,7 @@ def hanoi_stack(rings: int, *, d: int | None = None, rng: Seed = None) -> Stack:
     names, graph, rng = ring_names(rings), hanoi_graph(GROUP), as_rng(rng)
     levels = [hanoi_level(names[i : i + GROUP]) for i in range(0, len(names), GROUP)]
     d = Stack.dimension(graph, levels) if d is None else d
-    trained = train_rings(rings, d, rng=rng)
-    modules = {name: Module(ring.cml, dict(enumerate(ring.pegs, start=1))) for name, ring in trained.items()}
+    modules = train_rings(rings, d, rng=rng)
     return Stack(CML.from_graph(graph, d, rng=rng), modules, levels)
 
 # %% ../../nbs/4_orchestration/6_stacked_hanoi.ipynb #8c075271

@@ -118,9 +118,8 @@ class Hierarchy(Orchestration):
     def _steps(
         self, start: Hashable, goal: Hashable, state: Configuration, channel: Channel
     ) -> Iterator[Step]:
-        states = self.top.states
-        for command in drive(self.top, states[goal], states[start], lambda node: self.observe(node, state)):
-            step = self._step(channel(bipolar(states[command])), state, self.table[command], command)
+        for command in drive(self.top, start, goal, lambda node: self.observe(node, state)):
+            step = self._step(channel(bipolar(self.top.states[command])), state, self.table[command], command)
             state.update(step.state)
             yield step
 

@@ -6,10 +6,10 @@
 __all__ = ['Demonstration', 'KEYS', 'Scene', 'scenes', 'stimulus', 'Policy', 'monolithic_vector', 'monolithic_query',
            'MonolithicPolicy', 'partial_vectors', 'partial_query', 'PartialPolicy']
 
-# %% ../../nbs/4_orchestration/2_policies.ipynb #524e1c03
+# %% ../../nbs/4_orchestration/2_policies.ipynb #3a8c5202
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -160,7 +160,8 @@ class MonolithicPolicy(Policy):
         "What each module must hear: its orders, each one term of a bundle of all orders."
         script = scenes(demonstration)
         signal = bundle_similarity(sum(len(scene.orders) for scene in script) or 1)
-        return _loads(script, dict.fromkeys(script[0].state, signal))
+        loads = _loads(script, dict.fromkeys(script[0].state, signal))
+        return {name: replace(load, symbols=max(1, load.symbols - 1)) for name, load in loads.items()}
 
     @classmethod
     def dimension(cls, demonstration: Demonstration) -> int:

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['MAX_LEVELS', 'Level', 'StackStep', 'Stack']
 
-# %% ../../nbs/4_orchestration/4_stack.ipynb #e346a8a8
+# %% ../../nbs/4_orchestration/4_stack.ipynb #4c401ab6
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,14 +15,15 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
-from ..algebra import bind
+from ..algebra import bind, permute, superpose
 from ..checks import as_count, brief, check_size
 from ..cml.graph import check_graph
 from ..cml.module import CML
 from ..codebook import Codebook
-from .hierarchies import MappingHierarchy, Table, check_map, compile_map, map_load
+from .hierarchies import MappingHierarchy, Table, check_map, map_load
 from hdcml.orchestration.modules import (
     Configuration,
+    Labelled,
     Load,
     Module,
     Modules,
@@ -31,7 +32,7 @@ from hdcml.orchestration.modules import (
     drive,
     safe_dimension,
 )
-from .traces import OrchestrationError, discrepancy
+from .traces import check_heard
 
 # %% ../../nbs/4_orchestration/4_stack.ipynb #2a2fb50b
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def _withdrawals(planner: CML, clearance: Mapping[Any, Any]) -> dict[tuple[Any, 
     moves = {frozenset(edge): edge for edge in planner.graph.edges()}
     wanted = dict.fromkeys(moves)
     for move, node in clearance.items():
-        if not isinstance(move, tuple) or len(move) != 2 or frozenset(move) not in wanted:
+        if frozenset(move) not in wanted:
             example = brief(planner.graph.edges()[:2])
             raise KeyError(
                 f"the clearance lists {brief(move)}, which is no move of the planner, like {example}"
@@ -71,7 +72,8 @@ def _withdrawals(planner: CML, clearance: Mapping[Any, Any]) -> dict[tuple[Any, 
 # %% ../../nbs/4_orchestration/4_stack.ipynb #6c5764ef
 def _clearance_load(clearance: Mapping[Any, Any], moves: int) -> Load:
     pairs = len(set(map(frozenset, clearance)))
-    return map_load(pairs, len(set(clearance.values())), silent=max(0, moves - pairs))
+    load = map_load(pairs, len(set(clearance.values())), silent=max(0, moves - pairs))
+    return replace(load, similarity=pairs**-0.5)  # of one term in a raw sum
 
 
 def _clearance_port(planner: CML, clearance: Mapping[Any, Any]) -> Port:
@@ -80,9 +82,8 @@ def _clearance_port(planner: CML, clearance: Mapping[Any, Any]) -> Port:
     load, nodes = _clearance_load(clearance, len(wanted)), dict.fromkeys(clearance.values())
     check_size(2 * len(wanted) * planner.d, "the planner's moves", "use a planner with fewer edges")
     moves = Codebook(wanted, [t[a] * t[b] for a, b in wanted])
-    targets = Codebook(nodes, [t[node] for node in nodes])
-    pairs = [(moves[move], t[node]) for move, node in wanted.items() if node is not None]
-    hv_map = compile_map(*map(np.stack, zip(*pairs, strict=True)))
+    targets = Codebook(nodes, [permute(t[node]) for node in nodes])
+    hv_map = superpose([moves[move] * targets[node] for move, node in wanted.items() if node is not None])
     check_map(moves, hv_map, targets, list(wanted.values()), safe_dimension([load]), load.threshold)
     return Port(Module(planner), Codebook(nodes, bind(hv_map, targets)), load.threshold)
 
@@ -105,14 +106,22 @@ class _Tier(MappingHierarchy):
         bound = [self.query(name, port.symbols.vectors) for name, port in self.ports.items()]
         return Codebook(labels, np.concatenate(bound))
 
-    def carry_out(self, broadcast: np.ndarray, state: Configuration) -> tuple[Any, Any]:
-        """Let each module go where `broadcast` sends it, and update `state` to where they stop."""
-        scores, paths, reached = iter(self.ears.store.scores(broadcast).tolist()), {}, {}
+    def hear(self, broadcast: np.ndarray) -> Configuration:
+        """The label to which `broadcast` sends each module."""
+        scores, heard = iter(self.ears.store.scores(broadcast).tolist()), {}
         for name, port in self.ports.items():
-            own = list(islice(scores, len(port.symbols)))
-            if (label := port.symbols.labels[own.index(max(own))]) != state[name]:
-                paths[name] = port.module.travel(state[name], label)
-                state[name] = reached[name] = port.module.label(paths[name][-1])
+            own = list(islice(scores, len(labels := port.symbols.labels)))
+            heard[name] = labels[own.index(max(own))]
+        return heard
+
+    def carry_out(self, heard: Configuration, state: Configuration) -> tuple[Any, Any]:
+        """Let each module travel to the label that it heard, and update `state` to where they stop."""
+        paths, reached = {}, {}
+        for name, label in heard.items():
+            if label != state[name]:
+                module = self.ports[name].module
+                paths[name] = module.travel(state[name], label)
+                state[name] = reached[name] = module.label(paths[name][-1])
         return paths, reached
 
 # %% ../../nbs/4_orchestration/4_stack.ipynb #e0e660da
@@ -129,14 +138,13 @@ class _Run:
             return
         planner, t, tier = self.stack.planner, self.stack.symbols, self.stack.tiers[level]
         below = [(lower, port) for lower, port in self.stack.clearances.items() if lower > level]
-        for node in drive(planner, planner.states[target], planner.states[self.nodes[level]]):
+        for node in drive(planner, self.nodes[level], target):
             for lower, port in below:
                 refuge, _ = port.hear(t[self.nodes[level]] * t[node])
                 if refuge is not None:
                     yield from self.reach(lower, refuge)
-            paths, reached = tier.carry_out(t[node], self.states[level])
-            if fault := discrepancy(self.states[level], tier.table[node]):
-                raise OrchestrationError(f"{fault}: it stopped short; give its nodes distinct states")
+            check_heard(heard := tier.hear(t[node]), tier.table[node], planner.d)
+            paths, reached = tier.carry_out(heard, self.states[level])
             self.nodes[level] = node
             yield StackStep(level, node, paths, reached)
 
@@ -151,7 +159,10 @@ def _members(levels: Sequence[Level]) -> list[list[Any]]:
     as_count(len(levels), "the number of levels", high=MAX_LEVELS)
     members = []
     for level in levels:
-        if not isinstance(getattr(level, "clearance", None), Mapping):
+        clearance = getattr(level, "clearance", None)
+        if not isinstance(clearance, Mapping) or not all(
+            isinstance(move, tuple) and len(move) == 2 for move in clearance
+        ):
             raise TypeError(f"each level must be Level(table, {{(a, b): node}}), not {brief(level)}")
         loads = MappingHierarchy.loads(level.table)
         if absent := [name for name, load in loads.items() if load.silent]:
@@ -202,7 +213,7 @@ class Stack:
         )
         return (step for level, target in enumerate(targets) for step in run.reach(level, target))
 
-    def swap(self, name: Hashable, module: CML | Module) -> None:
+    def swap(self, name: Hashable, module: CML | Labelled) -> None:
         """Replace one module, from the next step on, even in the middle of a run."""
         tiers = {member: tier for tier in self.tiers for member in tier.ports}
         if name not in tiers:
