@@ -15,6 +15,7 @@ website:
     contents:
       - text: Home
         href: index.ipynb
+      - 9_guides/1_tour.ipynb
       - section: Groundwork
         contents: 0_groundwork/*.ipynb
       - section: Hypervector algebra
@@ -36,17 +37,18 @@ website:
       - section: Saving and loading
         contents: 8_storage/*.ipynb
       - section: Guides and reference
-        contents: 9_guides/*.ipynb
+        contents: 9_guides/*[2-9]_*.ipynb  # all but the tour, which stands at the top
 
 format:
   html:
     theme: default  # the other themes load web fonts
     css: styles.css
     toc: true
+    tbl-colwidths: false
     highlight-style: a11y
     grid:
-      sidebar-width: 280px
-      body-width: 900px
+      sidebar-width: 290px
+      body-width: 940px
       margin-width: 220px
     include-in-header:
       text: <link rel="icon" href="data:,">

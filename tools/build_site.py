@@ -10,15 +10,16 @@ import os
 import re
 import shutil
 import sys
-from contextlib import chdir
 from pathlib import Path
 
+import nbclient
+import nbformat
 from fastcore.nbio import NbCell, mk_cell, read_nb, write_nb
-from ipywidgets import Widget
+from IPython.core.inputtransformer2 import TransformerManager
 from joblib import Parallel, delayed
 from nbdev.frontmatter import FrontmatterProc
 from nbdev.process import NBProcessor, Processor
-from nbdev.processors import exec_show_docs, hide_, populate_language, strip_ansi
+from nbdev.processors import hide_, populate_language, strip_ansi
 from nbdev.quarto_render import render_quarto
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -35,6 +36,13 @@ WIDGET_MANAGER = re.compile(r'<script src="https://[^"]*/html-manager@[^>]*>')
 LOADERS = re.compile(
     r"""<script (src="https://[^"]*/(requirejs|jquery)@|[^>]*>define\('jquery').*?</script>"""
 )
+RUNS = re.compile(r"^#\| *(export|exec_doc)", re.MULTILINE)
+
+
+def only_imports(source: str) -> bool:
+    """Whether a cell does nothing but import."""
+    body = ast.parse(TransformerManager().transform_cell(source)).body  # a cell may hold magics
+    return all(isinstance(node, ast.Import | ast.ImportFrom) for node in body)
 
 
 class KeepOpening(Processor):
@@ -47,42 +55,62 @@ class KeepOpening(Processor):
             self.nb.cells[:1] = [mk_cell(half, "markdown") for half in halves if half]
 
 
-class ShowSource(Processor):
-    """Show `exports` cells, fold `export` cells, and give each definition an anchor."""
+def folded(cell: NbCell, summary: str) -> NbCell:
+    """The cell, with its code behind a line that opens it."""
+    cell.source = f'#| code-fold: true\n#| code-summary: "{summary}"\n{cell.source}'
+    return cell
+
+
+def definitions(cell: NbCell) -> list[NbCell]:
+    """An exported cell, shown (`exports`) or folded (`export`), under an anchor for each name."""
+    body = ast.parse(cell.source).body
+    names = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    anchors = "".join(f'<span id="def-{name}"></span>' for name in dict.fromkeys(names))
+    cell.source = f"#| classes: exported\n{cell.source}"
+    if "export" in cell.directives_:
+        folded(cell, "Source of " + (", ".join(f"`{name}`" for name in names) or "this step"))
+    return [mk_cell(f"```{{=html}}\n{anchors}\n```", "markdown"), cell]
+
+
+class Present(Processor):
+    """Decide how each code cell appears on the page."""
 
     def begin(self) -> None:
+        self.is_module = any("default_exp" in cell.directives_ for cell in self.nb.cells)
         self.nb.cells = [shown for cell in self.nb.cells for shown in self.present(cell)]
 
     def present(self, cell: NbCell) -> list[NbCell]:
-        if "default_exp" in cell.directives_:
-            return []
-        if not cell.directives_.keys() & {"export", "exports"}:
+        if cell.cell_type != "code":
             return [cell]
-        body = ast.parse(cell.source).body
-        if all(isinstance(node, ast.Import | ast.ImportFrom) for node in body):
-            return []
-        names = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
-        if "export" in cell.directives_:
-            summary = ", ".join(f"`{name}`" for name in names) or "this step"
-            cell.source = f'#| code-fold: true\n#| code-summary: "Source of {summary}"\n{cell.source}'
-        cell.source = f"#| classes: exported\n{cell.source}"
-        anchors = "".join(f'<span id="def-{name}"></span>' for name in dict.fromkeys(names))
-        return [mk_cell(f"```{{=html}}\n{anchors}\n```", "markdown"), cell]
+        if cell.directives_.keys() & {"default_exp", "export", "exports"}:
+            return [] if only_imports(cell.source) else definitions(cell)
+        if cell.directives_.get("output") == "asis":  # as prose, so that its headings reach the contents
+            return [mk_cell("".join(output["data"]["text/markdown"]), "markdown") for output in cell.outputs]
+        return [folded(cell, "Imports") if self.is_module and only_imports(cell.source) else cell]
 
 
-def stage(path: Path) -> None:
-    """Write the copy of one notebook that Quarto renders."""
+def refresh(path: Path) -> None:
+    """Run a staged notebook's `exec_doc` cells in a kernel, after its imports and exported code."""
+    notebook = nbformat.read(path, as_version=4)
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    if any(re.search(r"^#\| *exec_doc", cell.source, re.MULTILINE) for cell in cells):
+        cells = [cell for cell in cells if RUNS.search(cell.source) or only_imports(cell.source)]
+        part = nbformat.v4.new_notebook(cells=cells)
+        folder = NOTEBOOKS / path.parent.relative_to(STAGE)
+        nbclient.execute(part, cwd=str(folder), kernel_name="python3", extra_arguments=["--log-level=ERROR"])
+        notebook.metadata.widgets = part.metadata.get("widgets", {})
+        nbformat.write(notebook, path)
+
+
+def prepare(path: Path) -> None:
+    """Turn a staged notebook into the page that Quarto renders."""
+    refresh(path)
     notebook = read_nb(path)
     if number := re.match(r"\d+", path.name):
         notebook.frontmatter_ = {"order": int(number[0])}  # so that 10 follows 9 in the sidebar
-    steps = [KeepOpening, FrontmatterProc, populate_language, strip_ansi]
-    notebook.has_docs_ = any(re.search(r"^#\| *exec_doc", c.source, re.M) for c in notebook.cells)
-    if notebook.has_docs_:
-        steps.append(exec_show_docs)
-    with chdir(path.parent):
-        NBProcessor(nb=notebook, procs=[*steps, hide_, ShowSource], rm_directives="quarto").process()
-    Widget.close_all()  # or this page's frames would be embedded in the next page too
-    write_nb(notebook, STAGE / path.relative_to(NOTEBOOKS))
+    steps = [KeepOpening, FrontmatterProc, populate_language, strip_ansi, hide_, Present]
+    NBProcessor(nb=notebook, procs=steps, rm_directives="quarto").process()
+    write_nb(notebook, path)
 
 
 def go_offline() -> None:
@@ -105,8 +133,7 @@ def main() -> None:
     os.environ["HDCML_RECORD"] = "1"
     shutil.rmtree(STAGE, ignore_errors=True)
     shutil.copytree(NOTEBOOKS, STAGE, ignore=shutil.ignore_patterns(".*"))
-    pages = [NOTEBOOKS / copy.relative_to(STAGE) for copy in STAGE.rglob("*.ipynb")]
-    Parallel(WORKERS, batch_size=1)(delayed(stage)(page) for page in pages)
+    Parallel(WORKERS, batch_size=1)(delayed(prepare)(page) for page in STAGE.rglob("*.ipynb"))
     render_quarto(STAGE, STAGE / SITE.name, n_workers=WORKERS)
     shutil.rmtree(SITE, ignore_errors=True)
     shutil.move(STAGE / SITE.name, SITE)

@@ -24,12 +24,21 @@ from ..checks import as_count, brief
 # %% ../../nbs/8_explorers/1_explorer.ipynb #f3783339
 @dataclass(frozen=True)
 class Control:
-    """One setting of an explorer: a menu, or a slider if its options have an order."""
+    """One setting of an explorer. A static page offers the `recorded` options; it starts at their first."""
 
     label: str
     options: Sequence[Any]
     recorded: Sequence[Any]
     slider: bool = False
+
+    def __post_init__(self) -> None:
+        options, recorded = tuple(self.options), tuple(self.recorded)
+        if not recorded or sum(option in recorded for option in options) != len(recorded):
+            raise ValueError(
+                f"recorded must be one or more different options from {brief(options)}, not {brief(recorded)}"
+            )
+        object.__setattr__(self, "options", options)
+        object.__setattr__(self, "recorded", recorded)
 
 # %% ../../nbs/8_explorers/1_explorer.ipynb #d74142b2
 def _chooser(control: Control, options: Sequence[Any]) -> widgets.Widget:
@@ -66,7 +75,7 @@ def _png(figure: Figure, small: bool) -> bytes:
     picture = Image.frombuffer("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba()))
     picture, file = picture.convert("RGB"), io.BytesIO()
     if small:
-        picture = picture.quantize(128, Image.Quantize.MAXCOVERAGE)
+        picture = picture.quantize(64, Image.Quantize.MAXCOVERAGE)
     picture.save(file, "png", compress_level=9 if small else 1)
     return file.getvalue()
 
@@ -78,7 +87,11 @@ def _image(png: bytes) -> widgets.Image:
 # %% ../../nbs/8_explorers/1_explorer.ipynb #b1e51005
 @dataclass(frozen=True, repr=False)
 class Explorer:
-    """A figure with controls. Make it the last line of a cell to see it."""
+    """A figure with controls. Make it the last line of a cell to see it.
+
+    `draw(figure, **settings)` fills an empty figure of `size` inches, given a value for each control.
+    If `steps(**settings)` is given, it counts the frames of a process, and `draw` also receives `step`.
+    """
 
     draw: Callable[..., None]
     controls: Mapping[str, Control]

@@ -16,7 +16,7 @@ NOTEBOOKS = Path(__file__).resolve().parents[2] / "nbs"
 
 def narrative_order(path):
     number = re.match(r"\d*", path.name)[0]
-    return path.parent.parts, int(number or 0)
+    return path.parent.parts, int(number or 0), path.name
 
 
 SOURCES = sorted((p.relative_to(NOTEBOOKS) for p in NOTEBOOKS.rglob("[!.]*.ipynb")), key=narrative_order)
@@ -74,12 +74,15 @@ def anchors(path):
 
 def test_sidebar_lists_every_notebook_in_narrative_order(site):
     links = parsed(site / "index.html").select("#quarto-sidebar a.sidebar-link[href]")
-    assert [link["href"].removeprefix("./") for link in links] == PAGES
+    first = ["index.html", "9_guides/tour.html"]
+    rest = [page for page in PAGES if page not in first]
+    assert [link["href"].removeprefix("./") for link in links] == first + rest
 
 
 def test_reference_has_every_public_name(site):
     headings = {heading.text.strip() for heading in parsed(site / "9_guides/api.html").select("main h3")}
-    assert headings == set(hd.__all__)
+    contents = {link.text.strip() for link in parsed(site / "9_guides/api.html").select("#TOC li li a")}
+    assert headings == contents == set(hd.__all__)
 
 
 def test_search_leads_from_a_subfolder_to_a_page(visit):
