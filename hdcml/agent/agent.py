@@ -138,7 +138,7 @@ class SchemaAgent:
         left, experience = as_count(steps, "steps", 0, 10_000_000), self._experience
         reader = Reader(self.memory.encoder, self.noise, self._rng)
         while left:
-            attempt = Attempt(env, self.perceive, self.memory, reader, int(self._rng.integers(2**32, 2**63)))
+            attempt = Attempt(env, self.perceive, self.memory, reader, int(self._rng.integers(2**30, 2**31)))
             for step in islice(explore(attempt, experience.tries), left):
                 left -= 1
                 if experience.record(step) and experience.revise(self.memory, step.action, reader):

@@ -24,8 +24,8 @@ View: TypeAlias = tuple[Thing, ...]
 @lru_cache(maxsize=4096)
 def _sorted_pairs(pairs: Thing) -> Thing:
     plain = freeze(dict(pairs), "a thing")
-    if not all(isinstance(name, str) for name in plain):
-        raise TypeError("attribute names are strings")
+    if not all(isinstance(name, str) and not isinstance(value, float) for name, value in plain.items()):
+        raise TypeError("names are strings, and values are not fractions")
     return tuple(sorted(plain.items()))
 
 
@@ -34,7 +34,7 @@ def _as_thing(place: Hashable, thing: Any) -> Thing:
         return _sorted_pairs(thing if type(thing) is tuple else tuple(thing.items()))
     except (AttributeError, TypeError):
         raise TypeError(
-            f"the thing at {brief(place)} must be a flat mapping from names to symbols, "
+            f"the thing at {brief(place)} must be a flat mapping from names to symbols or whole numbers, "
             f"such as {{'type': 'door'}}, not {brief(thing)}"
         ) from None
 
@@ -67,6 +67,8 @@ class Frame:
         self.places = {pose: tuple(seen) for pose, seen in dict(places or {"here": self.slots}).items()}
         self.moves = {pose: dict((moves or {}).get(pose, {})) for pose in self.places}
         self.visible = frozenset().union(*self.places.values())
+        if None in self.places:
+            raise ValueError("a pose cannot be None; give it a name or a number")
         for pose, seen in self.places.items():
             if len(seen) != len(self.slots):
                 raise ValueError(
