@@ -6,10 +6,12 @@ import tracemalloc
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csgraph
 
 import hdcml as hd
+from hdcml.cml import experience
 from hdcml.cml.map import RULES
 
 COSTS = {
@@ -91,6 +93,7 @@ SHAPES = {
     "long chain": lambda: chain_with_edges_back(10_000),
     "lollipop": lambda: nx.lollipop_graph(200, 3000),
     "star": lambda: nx.star_graph(10_000),
+    "broom": lambda: nx.compose(nx.star_graph(10_000), nx.path_graph(range(10_000, 20_000))),
     "wheel": lambda: nx.wheel_graph(10_001),
     "highway": corridor_beside_a_highway,
     "cave": lambda: cave(120),
@@ -114,6 +117,23 @@ def test_a_long_corridor_does_not_blunt_the_plans_in_a_small_maze():
     maze = with_costs(nx.grid_2d_graph(20, 20), "uniform")
     cml = hd.CML.from_graph(nx.union(maze, nx.path_graph(20_000)), weight="weight", rng=0)
     assert np.mean(stretches(cml, maze)) <= 1.02
+
+
+@pytest.mark.parametrize("side", range(40, 48))
+def test_a_district_of_tiny_costs_is_not_overlooked(side):
+    district = with_costs(nx.grid_2d_graph(11, 11), "three decades")
+    for *_, attributes in district.edges(data=True):
+        attributes["weight"] *= 1e-7
+    graph = nx.union(nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, 40)), district)
+    assert np.mean(stretches(hd.CML.from_graph(graph, weight="weight", rng=0), district)) <= 1.02
+
+
+@pytest.mark.parametrize("parallel", [2, 30, 1000])
+def test_many_parallel_actions_do_not_outweigh_a_shorter_route(parallel):
+    edges = [("a", "x"), ("x", "goal"), ("a", "b")] + [("b", "c"), ("c", "goal")] * parallel
+    triples = [(u, k, v) for k, (u, v) in enumerate(edges)]
+    for cml in (hd.CML.from_graph(nx.MultiDiGraph(edges), rng=0), hd.CML.from_transitions(triples, rng=0)):
+        assert cml.plan("a", "goal").nodes == ["a", "x", "goal"]
 
 
 def test_a_path_of_100_000_nodes():
@@ -297,6 +317,41 @@ def test_plans_learned_from_random_walks_work_in_gymnasium(name, options, steps)
         assert [outcome[0] for outcome in outcomes] == plan.nodes[1:] and outcomes[-1][2]
 
 
+def test_tensors_in_walks_are_labels_by_value():
+    class Tensor:
+        """Hashed by identity, as PyTorch's are."""
+
+        def __init__(self, value):
+            self.tolist = lambda: value
+
+    cml = hd.CML.from_walks([(Tensor([i]), Tensor(7), Tensor([i + 1])) for i in range(4)], rng=0)
+    assert cml.plan(Tensor([0]), (4,)).actions == [7] * 4
+
+
+def test_endless_walks_are_refused_by_their_steps(monkeypatch):
+    monkeypatch.setattr(experience, "MAX_STEPS", 1000)
+    episodes = itertools.count()
+    with pytest.raises(ValueError, match="more than 1,000 steps"):
+        hd.CML.from_walks([(0, 0, 1)] * 100 for _ in episodes)
+    assert next(episodes) == 11
+
+
+def test_a_table_of_states_is_read_by_its_index():
+    table = pd.DataFrame(hd.random_vectors(3, 64, rng=0), index=[2, 0, 1])
+    cml = hd.CML.from_graph(nx.path_graph(3), states=table)
+    np.testing.assert_array_equal([cml.states[node] for node in table.index], table)
+
+
+@pytest.mark.parametrize("rule", ["pinv", "pinv-sign", "hebbian"])
+def test_a_rule_that_ignores_costs_refuses_them(rule):
+    graph = nx.Graph([(0, 1, {"w": 1, "same": 2}), (1, 2, {"w": 1, "same": 2}), (0, 2, {"w": 9, "same": 2})])
+    for make in (hd.CML.from_graph, hd.CML.train):
+        with pytest.raises(ValueError, match="ignores the costs"):
+            make(graph, weight="w", rule=rule)
+    assert hd.CML.train(graph, weight="same", rule=rule, rng=0).plan(0, 2).cost == 2
+    assert hd.CML.train(graph, weight="w", rng=0).with_rule(rule).plan(0, 2).cost == 9
+
+
 PATH = nx.path_graph(3)
 
 
@@ -328,15 +383,13 @@ PATH = nx.path_graph(3)
         (lambda c: c.from_graph(PATH, states=c.S), ValueError, "its transpose"),
         (lambda c: c.from_graph(PATH, states=np.zeros((3, 9))), ValueError, "zero"),
         (lambda c: c.from_graph(nx.path_graph(4), states=c.states), KeyError, "node 3"),
-        (
-            lambda c: c.from_graph(PATH, states=np.ones((3, 99))).recognize(np.ones(99)),
-            ValueError,
-            "same state",
-        ),
+        (lambda c: c.from_graph(PATH, states=np.ones((3, 99))), ValueError, "0 and 1 have the same state"),
+        (lambda c: c.from_graph(PATH, states=np.eye(3)[[0, 1, 0]]), ValueError, "0 and 2 have the same"),
+        (lambda c: c.from_graph(PATH, states=[[1], [2], [-1]]).recognize([1]), ValueError, "same state"),
         (lambda c: c.train(nx.path_graph(9), d=10**7, rule="x"), ValueError, "rule"),
         (lambda c: c.train(nx.path_graph(999), d=10**7), ValueError, "GiB"),
         (lambda c: c.from_walks([]), ValueError, "no .state, action"),
-        (lambda c: c.from_walks(PATH), ValueError, "a step must be"),
+        (lambda c: c.from_walks(hd.hanoi_graph()), TypeError, "expected a list of"),
         (lambda c: c.from_data(c.states), ValueError, "rebuilt from"),
         (lambda c: c.from_data(c.states, **c.to_data() | {"heads": [1, 0, 2, 7]}), ValueError, "3 states"),
         (lambda c: c.from_data(c.states, **c.to_data() | {"tails": [0]}), ValueError, "each action"),

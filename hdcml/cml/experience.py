@@ -5,20 +5,23 @@
 # %% auto #0
 __all__ = ['MAX_STEPS', 'as_label', 'as_triples', 'usual_outcomes']
 
-# %% ../../nbs/2_cml/6_experience.ipynb #98a1268f
+# %% ../../nbs/2_cml/6_experience.ipynb #81cbd571
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from itertools import chain, islice, pairwise
+from itertools import chain, pairwise
+from math import isnan
+from operator import length_hint
 from typing import Any
 
+import networkx as nx
 import numpy as np
 
 from ..checks import brief
 
 # %% ../../nbs/2_cml/6_experience.ipynb #baea794d
 def as_label(value: Any) -> Hashable:
-    "`value` with NumPy numbers as Python's, and lists and arrays as tuples."
-    if isinstance(value, (np.ndarray, np.generic)):
+    "`value` with NumPy numbers as Python's, and lists, arrays and tensors as tuples."
+    if hasattr(value, "tolist"):
         value = value.tolist()
     if type(value) in (list, tuple):
         return tuple(map(as_label, value))
@@ -33,20 +36,33 @@ MAX_STEPS = 10_000_000
 
 
 def _is_sequence(item: Any) -> bool:
-    return isinstance(item, Iterable) and not isinstance(item, (str, bytes, Mapping, set, frozenset))
+    if isinstance(item, (tuple, list)):
+        return True
+    no_steps = (str, bytes, Mapping, set, frozenset, nx.Graph)
+    return isinstance(item, Iterable) and not isinstance(item, no_steps) and getattr(item, "ndim", 1) > 0
 
 
 def _has_three(item: Any) -> bool:
-    return (isinstance(item, (tuple, list)) or np.ndim(item) > 0) and len(item) == 3
+    return _is_sequence(item) and hasattr(item, "__len__") and len(item) == 3
+
+
+def _rows(item: Any) -> Any:
+    "An array or table as a list of rows, each column with its own type. Anything else as it is."
+    if hasattr(item, "itertuples"):
+        return list(item.itertuples(index=False, name=None))
+    return np.asarray(item).tolist() if hasattr(item, "__array__") else item
 
 
 def _listed(items: Iterable[Any]) -> list[Any]:
-    listed = np.asarray(items).tolist() if hasattr(items, "__array__") else list(islice(items, MAX_STEPS + 1))
-    if len(listed) > MAX_STEPS:
-        raise ValueError(f"there are more than {MAX_STEPS:,} steps; give each distinct step once")
+    listed, steps = [], 0
+    for item in map(_rows, items):
+        listed.append(item)
+        steps += size if (size := length_hint(item)) > 3 else 1  # a walk counts as its steps
+        if steps > MAX_STEPS:
+            raise ValueError(f"there are more than {MAX_STEPS:,} steps; give each distinct step once")
     return listed
 
-
+# %% ../../nbs/2_cml/6_experience.ipynb #971aad30
 def _is_walk(item: Any) -> bool:
     if not _has_three(item):
         return _is_sequence(item) and (not isinstance(item, (tuple, list)) or all(map(_is_sequence, item)))
@@ -55,11 +71,23 @@ def _is_walk(item: Any) -> bool:
     return not isinstance(item, tuple) or all(as_label(a[2]) == as_label(b[0]) for a, b in pairwise(item))
 
 
+def _has_nan(label: Any) -> bool:
+    return any(map(_has_nan, label)) if type(label) is tuple else isinstance(label, float) and isnan(label)
+
+
+def _as_triple(step: Any) -> Any:
+    if _has_nan(triple := as_label(tuple(step))):
+        raise ValueError(
+            f"the step {brief(triple)} holds nan, which cannot be a label; fill it in or drop it"
+        )
+    return triple
+
+
 def as_triples(walks: Iterable[Any]) -> list[tuple[Any, Any, Any]]:
     "Every (state, action, next state) in `walks`, which is a list of walks or of triples."
-    if isinstance(walks, (str, bytes, Mapping)) or not isinstance(walks, Iterable):
+    if not (_is_sequence(walks) or isinstance(walks, (set, frozenset))):
         raise TypeError(f"expected a list of (state, action, next state) triples, not {brief(walks)}")
-    steps = _listed(walks)
+    steps = _listed(_rows(walks))
     uneven = next((item for item in steps if not _has_three(item)), None)
     if all(map(_is_walk, steps)) or _is_walk(uneven):
         steps = _listed(chain.from_iterable(walk if _is_sequence(walk) else [walk] for walk in steps))
@@ -67,10 +95,10 @@ def as_triples(walks: Iterable[Any]) -> list[tuple[Any, Any, Any]]:
         if not _has_three(step):
             raise ValueError(f"a step must be (state, action, next state), not {brief(step)}")
     try:  # most steps are repeats, so convert each distinct one only once
-        clean: dict[Any, Any] = {step: as_label(tuple(step)) for step in dict.fromkeys(steps)}
+        clean = {step: _as_triple(step) for step in dict.fromkeys(steps)}
         return list(map(clean.__getitem__, steps))
     except TypeError:
-        return [(as_label(state), as_label(action), as_label(after)) for state, action, after in steps]
+        return list(map(_as_triple, steps))
 
 # %% ../../nbs/2_cml/6_experience.ipynb #d613c90a
 def usual_outcomes(triples: Iterable[tuple[Any, Any, Any]]) -> list[tuple[Any, Any, Any]]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CML']
 
-# %% ../../nbs/2_cml/8_module.ipynb #9283b9df
+# %% ../../nbs/2_cml/8_module.ipynb #f5673cac
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
@@ -20,12 +20,17 @@ from ..checks import Seed, as_dimension, as_number, as_vectors, brief
 from .experience import as_label, as_triples, usual_outcomes
 from .graph import Transitions, Weight, check_graph, from_networkx, from_triples
 from .learning import ORTHOGONAL, SMOOTH, delta_rule
-from .map import CognitiveMap, check_rule
+from .map import CognitiveMap, check_costs, check_rule
 from .planning import STUCK, Policy, failure
 from .pseudoinverse import Readout
 from ..codebook import Codebook, Match
 
-# %% ../../nbs/2_cml/8_module.ipynb #2858a600
+# %% ../../nbs/2_cml/8_module.ipynb #846347cf
+def _twins(states: Codebook, i: int, j: int) -> ValueError:
+    names = f"{brief(states.labels[i])} and {brief(states.labels[j])}"
+    return ValueError(f"{names} have the same state vector; use a larger d or distinct states")
+
+
 class _Recognizer:
     "The nearest state and its similarity, remembered for up to 16 MB of recent vectors."
 
@@ -51,8 +56,7 @@ class _Recognizer:
         row = int(scores.argmax())
         score = float(scores[row])
         if score > 1 - 1e-5 and (twins := np.flatnonzero(scores > score - 1e-6)).size > 1:
-            names = " and ".join(brief(self.states.labels[i]) for i in twins[:2])
-            raise ValueError(f"{names} have the same state vector; use a larger d or distinct states")
+            raise _twins(self.states, twins[0], twins[1])
         return row, score if score or vector.any() else -np.inf
 
     def passes(self, score: float, theta: float | None) -> bool:
@@ -113,10 +117,22 @@ class _Module(CognitiveMap):
     def _raw_policy(self, target: ArrayLike, goal: int) -> Policy:
         return self._rule.towards(normalize(target) * np.linalg.norm(self._rule.states[goal]))
 
-# %% ../../nbs/2_cml/8_module.ipynb #9cd78639
+# %% ../../nbs/2_cml/8_module.ipynb #d41bb64d
+def _check_distinct(states: Codebook) -> None:
+    store: Any = states.store
+    first: dict[int, int] = {}
+    for i, row in enumerate(store.bits if states.bipolar else store.vectors):
+        if not (states.bipolar or row.any()):
+            raise ValueError(f"the state of {brief(states.labels[i])} is zero, which matches nothing")
+        if (twin := first.setdefault(hash(row.tobytes()), i)) != i:
+            raise _twins(states, twin, i)
+
+
 def _states_for(nodes: Sequence[Any], d: int | None, states: Any, rng: Seed) -> Codebook:
     if states is None:
         return Codebook.random(nodes, 1000 if d is None else d, rng=rng)
+    if hasattr(states, "columns") and set(nodes) <= set(states.index):
+        states = dict(zip(states.index, np.asarray(states), strict=True))
     if isinstance(states, Mapping):
         for node in nodes:
             if node not in states:
@@ -133,11 +149,10 @@ def _states_for(nodes: Sequence[Any], d: int | None, states: Any, rng: Seed) -> 
         states = Codebook(nodes, rows)
     if d is not None and as_dimension(d) != states.d:
         raise ValueError(f"d is {d}, but the given states have dimension {states.d}; leave d out")
-    if not states.bipolar and not (used := states.vectors.any(axis=1)).all():
-        raise ValueError(f"the state of {brief(states.labels[used.argmin()])} is zero, which matches nothing")
+    _check_distinct(states)
     return states
 
-
+# %% ../../nbs/2_cml/8_module.ipynb #08f2ef3c
 def _training(graph: Transitions, d: int, rule: str | None, rng: Seed) -> tuple[Any, ...]:
     check_rule(rule, graph, d := as_dimension(d), trained=True)
     states, actions, history = delta_rule(graph, d, SMOOTH if rule == "hebbian" else ORTHOGONAL, rng=rng)
@@ -170,7 +185,7 @@ class CML(_Module):
         "Calculate a CML (eq. 15) on `states`, or on random bipolar ones with d = 1000 by default."
         check_graph(graph)
         book = _states_for(tuple(graph), d, states, rng)
-        return cls(from_networkx(graph, weight, action, book.labels), book, rule)
+        return cls(check_costs(rule, from_networkx(graph, weight, action, book.labels)), book, rule)
 
     @classmethod
     def from_transitions(
@@ -188,7 +203,7 @@ class CML(_Module):
         action: Hashable = None, rng: Seed = None,
     ) -> Self:  # fmt: skip
         "Learn real-valued states and actions for a graph by the delta rule (eqs. 3-5)."
-        return cls(*_training(from_networkx(graph, weight, action), d, rule, rng))
+        return cls(*_training(check_costs(rule, from_networkx(graph, weight, action)), d, rule, rng))
 
     @classmethod
     def from_walks(

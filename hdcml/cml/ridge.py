@@ -100,15 +100,18 @@ def _add_up(rows: np.ndarray, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 # %% ../../nbs/2_cml/4_ridge.ipynb #65655de6
 def is_wide(graph: Transitions) -> bool:
-    "Would the factors of I − W be far larger than the graph?"
+    "Would factorising I − W cost far more than summing its series?"
     if graph.n <= 1000:
         return False
     matrix = adjacency(graph, np.ones(graph.e))
+    matrix = sparse.csr_array(matrix + matrix.T)
+    neighbours = np.diff(matrix.indptr)
     component = csgraph.connected_components(matrix, directed=False)[1]
     roots = np.unique(component, return_index=True)[1]
-    hops = csgraph.dijkstra(matrix, directed=False, indices=roots, min_only=True)
-    widths = np.unique(component * float(graph.n) + hops, return_counts=True)[1]
-    return bool((widths @ widths / graph.n) ** 2 > graph.e)
+    hops = csgraph.dijkstra(matrix, indices=roots, unweighted=True, min_only=True)
+    widths = np.unique((component * float(graph.n) + hops)[neighbours > 1], return_counts=True)[1]
+    typical, widest, hub = widths @ widths / graph.n, widths.max(initial=0), float(neighbours.max())
+    return bool(typical**2 > graph.e or widest**2 > 30 * graph.e or hub**2 > 1e5 * hops.max())
 
 # %% ../../nbs/2_cml/4_ridge.ipynb #daf3273e
 class Ridge:

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Probe', 'GOOD_STRETCH', 'Geodesic', 'probes', 'mean_stretch', 'tuned_ridge', 'default_rule']
 
-# %% ../../nbs/2_cml/5_tuning.ipynb #8ee03ea1
+# %% ../../nbs/2_cml/5_tuning.ipynb #09c1bdd7
+from math import log
 from typing import Any
 
 import numpy as np
@@ -43,17 +44,29 @@ class Geodesic:
             float
         )
 
-# %% ../../nbs/2_cml/5_tuning.ipynb #0311c9cc
+# %% ../../nbs/2_cml/5_tuning.ipynb #74cd2dde
 Probe = tuple[int, np.ndarray, np.ndarray]  # a goal, some starts, and their least costs
+
+
+def _goals(graph: Transitions) -> list[int]:
+    incoming = np.bincount(graph.heads, minlength=graph.n)
+    nodes, half = np.random.default_rng(0).permutation(np.flatnonzero(incoming)), 4 if graph.n < 30_000 else 2
+    others = nodes[half:]
+    junctions = others[incoming[others] > (1 if graph.directed else 2)]
+    goals, rest = [*nodes[:half].tolist(), *junctions[:half].tolist()], junctions[half:]
+    if rest.size and np.ptp(graph.costs):
+        mean_cost = np.bincount(graph.heads, graph.costs, graph.n)[rest] / incoming[rest]
+        cheapest = rest[mean_cost.argsort(kind="stable")][np.count_nonzero(mean_cost == 0) :]
+        goals += cheapest[:: len(cheapest) // 30 + 1][
+            :2
+        ].tolist()  # the very cheapest, and the third percentile
+    return goals
 
 
 def probes(exact: Geodesic) -> list[Probe]:
     "Sample journeys, with their least costs."
-    graph, incoming, result = exact.graph, np.diff(exact.backwards.indptr), []
-    nodes, half = np.random.default_rng(0).permutation(np.flatnonzero(incoming)), 4 if graph.n < 30_000 else 2
-    others = nodes[half:]
-    junctions = others[incoming[others] > (1 if graph.directed else 2)]
-    for goal in [*nodes[:half].tolist(), *junctions[:half].tolist()]:
+    result = []
+    for goal in _goals(exact.graph):
         distance = exact.distances(goal)
         starts = np.flatnonzero((distance > 0) & (distance < np.inf))
         if starts.size:
@@ -88,12 +101,18 @@ def _spread(graph: Transitions) -> float:
     return float(positive[-1]) / float(positive[(positive.size - 1) // 2]) if positive.size else 1.0
 
 
+def _most_parallel(graph: Transitions) -> int:
+    if not graph.actions:  # actions that are named by their ends are never parallel
+        return 1
+    return int(np.unique(graph.tails * graph.n + graph.heads, return_counts=True)[1].max())
+
+
 def tuned_ridge(graph: Transitions) -> tuple[Ridge, float]:
     "The ridge rule, made as sharp as `graph` needs, up to a ceiling, and its mean stretch on the sample."
     wide, largest = is_wide(graph), graph.costs.max(initial=0)
     sharp_is_cheap = wide or graph.n <= 256
     if sharp_is_cheap and (graph.costs == largest).all():
-        return Ridge(graph, min(SHARPEST, 4 + 0.4 * graph.n), wide), 1.0
+        return Ridge(graph, min(SHARPEST, 4 + (0.4 + log(_most_parallel(graph))) * graph.n), wide), 1.0
     sample = probes(Geodesic(graph))
     longest = max([1.0, *(float(least.max() / largest) for _, _, least in sample)])
     one_stage = SHARPEST if sharp_is_cheap else SHARPEST / longest

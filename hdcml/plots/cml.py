@@ -177,7 +177,7 @@ def plot_utilities(
     elif edges:
         scale = Normalize(0, max(step.utility.max(), 1e-12))
         arrows = _arrows(ax, pos, edges, reach, step.utility[shown], cmap=_SHADES, norm=scale, width=0.04)
-        bar = ax.inset_axes((0.25, -0.02, 0.5, 0.025))
+        bar = ax.inset_axes((0.25, -0.05, 0.5, 0.025))
         ax.figure.colorbar(arrows, bar, orientation="horizontal").ax.tick_params(labelsize=7)
     if show == "gated" and step.choice is not None:
         x, y = pos[step.edges[step.choice][1]]
