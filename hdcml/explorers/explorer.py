@@ -75,7 +75,7 @@ def _png(figure: Figure, small: bool) -> bytes:
     picture = Image.frombuffer("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba()))
     picture, file = picture.convert("RGB"), io.BytesIO()
     if small:
-        picture = picture.quantize(64, Image.Quantize.MAXCOVERAGE)
+        picture = picture.quantize(128, Image.Quantize.MAXCOVERAGE)
     picture.save(file, "png", compress_level=9 if small else 1)
     return file.getvalue()
 

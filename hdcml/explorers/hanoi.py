@@ -32,17 +32,16 @@ def _draw(figure: Figure, solution: Solution, step: int) -> None:
     """Pegs and similarities beside the state graph, above a row of ring graphs."""
     state, rings = solution.states[step], len(solution.rings)
     plot_pegs(state, ax=figure.add_axes((0.04, 0.74, 0.38, 0.19)))
-    plot_hanoi_graph(rings, solution.states[: step + 1], state, ax=figure.add_axes((0.44, 0.3, 0.55, 0.63)))
+    plot_hanoi_graph(rings, solution.states[: step + 1], state, ax=figure.add_axes((0.45, 0.31, 0.5, 0.62)))
     bars = figure.add_axes((0.1, 0.4, 0.31, 0.26))
     if solution.trace and step:
         plot_similarities(solution.trace, step - 1, bars)
     else:
         bars.text(0.45, 0.5, "nothing has been\nbroadcast yet", ha="center", va="center")
         bars.set_axis_off()
-    _draw_rings([figure.add_axes((i / rings, 0, 1 / rings, 0.26)) for i in range(rings)], solution, step)
-    figure.suptitle(
-        f"{solution.method}: move {step} of {len(solution.states) - 1}, state {state_label(state)}"
-    )
+    _draw_rings([figure.add_axes((i / rings, 0.015, 1 / rings, 0.25)) for i in range(rings)], solution, step)
+    task = f"from {state_label(solution.states[0])} to {state_label(solution.states[-1])}"
+    figure.suptitle(f"{solution.method}, {task}: move {step} of {len(solution.states) - 1}")
 
 # %% ../../nbs/8_explorers/4_hanoi.ipynb #0b8478ad
 def explore_hanoi(rings: int = 3, *, rng: Seed = None) -> Explorer:

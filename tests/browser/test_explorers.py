@@ -72,7 +72,7 @@ def test_explorer_fits_a_phone(visit, path):
 @pytest.fixture
 def lab_url(tmp_path):
     """A JupyterLab of its own on loopback, opened at a notebook that shows one explorer."""
-    cell = nbformat.v4.new_code_cell("import hdcml as hd\nhd.explore_capacity()")
+    cell = nbformat.v4.new_code_cell("import hdcml as hd\nhd.explore_hanoi(rings=2)")
     kernel = {"name": "python3", "display_name": "Python 3"}
     nbformat.write(
         nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": kernel}), tmp_path / "a.ipynb"
