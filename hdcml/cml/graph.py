@@ -6,9 +6,10 @@
 __all__ = ['MAX_COST', 'Weight', 'Transitions', 'select', 'tidy', 'as_costs', 'check_graph', 'from_networkx', 'from_triples',
            'incidence', 'adjacency']
 
-# %% ../../nbs/2_cml/0_graph.ipynb #f7abc914
+# %% ../../nbs/2_cml/0_graph.ipynb #265e4bdc
 import numbers
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -83,19 +84,28 @@ def tidy(graph: Transitions) -> Transitions:
     order = graph.tails.argsort(kind="stable")
     return select(graph, order[graph.tails[order] != graph.heads[order]])
 
-# %% ../../nbs/2_cml/0_graph.ipynb #99739956
+# %% ../../nbs/2_cml/0_graph.ipynb #a239cad9
 MAX_COST = 1e290
+
+
+_NUMBER = (numbers.Real, Decimal)
+
+
+def _read_number(value: Any, edge: Callable[[int], object], k: int) -> Any:
+    with suppress(ValueError):
+        value = float(value) if isinstance(value, str) else value
+    if not isinstance(value, _NUMBER):
+        raise TypeError(
+            f"the edge {brief(edge(k))} has the cost {brief(value)}, which is not a number; "
+            "give it one, such as 3.5"
+        )
+    return value
 
 
 def as_costs(values: Sequence[Any] | np.ndarray, edge: Callable[[int], object]) -> np.ndarray:
     "`values` as an array of costs. `edge(k)` names the edge of a bad one."
-    odd = {kind for kind in set(map(type, values)) if not issubclass(kind, (numbers.Real, Decimal))}
-    if odd:
-        k = next(k for k, value in enumerate(values) if type(value) in odd)
-        raise TypeError(
-            f"the edge {brief(edge(k))} has the cost {brief(values[k])}, which is not a number; "
-            "convert the costs with float()"
-        )
+    if not all(issubclass(kind, _NUMBER) for kind in set(map(type, values))):
+        values = [_read_number(value, edge, k) for k, value in enumerate(values)]
     try:
         costs = np.array(values, float)
     except OverflowError:
