@@ -27,8 +27,12 @@ lint: $(DEV)
 export: $(DEV)  ## write hdcml/ from the notebooks
 	$(BIN)/nbdev-export
 
-bench: $(BENCH)  ## timings beside the peers; PARTS="algebra cml:peers" runs some
+BENCH_PAGES := nbs/9_guides/4_performance.ipynb nbs/index.ipynb
+
+bench: $(BENCH) $(DEV)  ## timings beside the peers, and the pages that show them; PARTS="algebra cml:peers" runs some
 	$(BIN)/python -m benchmarks $(PARTS)
+	. $(BIN)/activate && for page in $(BENCH_PAGES); do jupyter execute --inplace $$page && nbdev-clean --fname $$page || exit 1; done
+	$(MAKE) readme
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -92,7 +92,7 @@ class _Labelled(Mapping[Hashable, np.ndarray]):
         "The row of `label`."
         try:
             return self._rows[label]
-        except KeyError:
+        except (KeyError, TypeError):
             raise KeyError(f"{brief(label)} is not in this codebook of {brief(self._labels[:7])}") from None
 
     def row(self, i: int) -> np.ndarray:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_RUNS', 'sweep']
 
-# %% ../nbs/0_groundwork/4_sweeps.ipynb #024a7af8
+# %% ../nbs/0_groundwork/4_sweeps.ipynb #99b717e0
 import itertools
 import math
 import sys
@@ -19,7 +19,7 @@ from joblib import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
-from .checks import Seed, as_count, as_rng, brief
+from .checks import Seed, as_count, as_rng, brief, check_kind
 
 # %% ../nbs/0_groundwork/4_sweeps.ipynb #40bdb6fd
 MAX_RUNS = 10_000_000
@@ -76,11 +76,11 @@ def sweep(
     progress: bool | str = True,  # show a progress bar; a string is its title
 ) -> pd.DataFrame:
     "Run `trial` over `grid` and gather the measurements, which do not depend on the number of workers."
-    if not callable(trial):
-        raise TypeError(f"trial must be a function, not {brief(trial)}")
+    check_kind(trial, "trial", Callable, "a function")
     levels, trials = _levels({} if grid is None else grid), as_count(trials, "trials")
     total = as_count(trials * math.prod(map(len, levels.values())), "the number of runs", high=MAX_RUNS)
-    n_jobs = None if n_jobs is None else as_count(n_jobs, "n_jobs", -1024, 1024)
+    if n_jobs is not None and not (n_jobs := as_count(n_jobs, "n_jobs", -1024, 1024)):
+        raise ValueError("n_jobs must not be 0; give a number of workers, or -1 for all cores")
     root = as_rng(rng).integers(2**32, size=4).tolist()
     runs = (
         delayed(_run)(trial, dict(zip(levels, values, strict=True)), repeat, [*root, place, repeat])

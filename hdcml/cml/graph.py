@@ -6,7 +6,7 @@
 __all__ = ['MAX_COST', 'Weight', 'Transitions', 'select', 'tidy', 'as_costs', 'check_graph', 'from_networkx', 'from_triples',
            'incidence', 'adjacency']
 
-# %% ../../nbs/2_cml/0_graph.ipynb #265e4bdc
+# %% ../../nbs/2_cml/0_graph.ipynb #90abf3e6
 import numbers
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -20,7 +20,7 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from ..checks import brief
+from ..checks import brief, check_kind
 
 # %% ../../nbs/2_cml/0_graph.ipynb #2045b4cd
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,8 +122,7 @@ Weight: TypeAlias = Hashable | Callable[[Any, Any, dict[Any, Any]], float]
 
 
 def _require_attribute(name: Hashable, role: str, attributes: list[dict[Any, Any]]) -> None:
-    if not isinstance(name, Hashable):
-        raise TypeError(f"{role} must be the name of one edge attribute, not {brief(name)}")
+    check_kind(name, role, Hashable, "the name of one edge attribute")
     if attributes and not any(name in each for each in attributes):
         present = list(dict.fromkeys(chain.from_iterable(attributes)))
         raise ValueError(f"{role}={brief(name)} is an attribute of no edge; the edges have {brief(present)}")
@@ -133,7 +132,7 @@ def _read_costs(weight: Weight, graph: Transitions, attributes: list[dict[Any, A
     if callable(weight):
         values = [weight(u, v, each) for (u, v), each in zip(graph.edges(), attributes, strict=True)]
     else:
-        if weight != "weight":
+        if not (isinstance(weight, str) and weight == "weight"):
             _require_attribute(weight, "weight", attributes)
         values = [each.get(weight, 1) for each in attributes]
     return as_costs(values, lambda k: (graph.nodes[graph.tails[k]], graph.nodes[graph.heads[k]]))
@@ -141,8 +140,7 @@ def _read_costs(weight: Weight, graph: Transitions, attributes: list[dict[Any, A
 # %% ../../nbs/2_cml/0_graph.ipynb #e06865e3
 def check_graph(graph: object) -> None:
     "Refuse anything but a networkx graph."
-    if not isinstance(graph, nx.Graph):
-        raise TypeError(f"the graph must be a networkx graph, such as nx.Graph(edges), not {brief(graph)}")
+    check_kind(graph, "the graph", nx.Graph, "a networkx graph, such as nx.Graph(edges)")
 
 
 def from_networkx(

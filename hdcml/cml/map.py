@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RULES', 'MAX_PINV_NODES', 'check_rule', 'check_costs', 'CognitiveMap']
 
-# %% ../../nbs/2_cml/7_map.ipynb #0238c62c
+# %% ../../nbs/2_cml/7_map.ipynb #f9e84ff4
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..algebra import normalize
-from ..checks import as_choice, as_number, as_vectors, brief, check_size
+from ..checks import as_choice, as_number, as_vectors, brief, check_kind, check_size
 from .experience import as_label
 from .graph import Transitions, as_costs, select
 from .planning import STUCK, Decision, Plan, Policy, Rule, Step, as_plan, follow
@@ -240,6 +240,7 @@ class CognitiveMap(_Planner):
 
     def without_edges(self, edges: Iterable[Sequence[Any]]) -> Self:
         "The same states without these `(u, v)` edges. A third entry picks a parallel edge by key or action."
+        check_kind(edges, "edges", Iterable, "a list of (u, v) pairs")
         dropped = [k for edge in edges for k in _edge_numbers(self.graph, self.states, edge)]
         kept = np.delete(np.arange(self.graph.e), dropped)
         learned = None if self._learned is None else self._learned[kept]

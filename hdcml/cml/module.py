@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CML']
 
-# %% ../../nbs/2_cml/8_module.ipynb #f5673cac
+# %% ../../nbs/2_cml/8_module.ipynb #9ce859b1
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..algebra import normalize, similarity
-from ..checks import Seed, as_dimension, as_number, as_vectors, brief
+from ..checks import Seed, as_dimension, as_number, as_vectors, brief, check_kind
 from .experience import as_label, as_triples, usual_outcomes
 from .graph import Transitions, Weight, check_graph, from_networkx, from_triples
 from .learning import ORTHOGONAL, SMOOTH, delta_rule
@@ -160,6 +160,7 @@ def _training(graph: Transitions, d: int, rule: str | None, rng: Seed) -> tuple[
 
 
 def _states_in(triples: list[tuple[Any, Any, Any]], more: Iterable[Hashable] = ()) -> tuple[Any, ...]:
+    check_kind(more, "nodes", Iterable, "a list of states")
     nodes = tuple(
         dict.fromkeys(chain(map(as_label, more), chain.from_iterable(step[::2] for step in triples)))
     )

@@ -216,7 +216,7 @@ class Stack:
     def swap(self, name: Hashable, module: CML | Labelled) -> None:
         """Replace one module, from the next step on, even in the middle of a run."""
         tiers = {member: tier for tier in self.tiers for member in tier.ports}
-        if name not in tiers:
+        if not isinstance(name, Hashable) or name not in tiers:
             raise KeyError(f"there is no module {brief(name)}; choose from {brief(list(tiers))}")
         tiers[name].swap(name, module)
 

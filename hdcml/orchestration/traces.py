@@ -145,7 +145,7 @@ class Orchestration:
 
     def swap(self, name: Hashable, module: CML | Labelled) -> None:
         "Replace one module from the next step on. The new one stands at the label that the old one reached."
-        if name not in self.ports:
+        if not isinstance(name, Hashable) or name not in self.ports:
             raise KeyError(f"there is no module {brief(name)}; choose from {brief(list(self.ports))}")
         port = self.ports[name]
         self.ports[name] = replace(port, module=as_module(module, name, port.symbols.labels, self.d))

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Positions', 'MAX_LAYOUT_NODES', 'layout', 'draw_graph', 'plot_plan', 'plot_utilities', 'plot_learning']
 
-# %% ../../nbs/2_cml/9_figures.ipynb #1a9c02f5
-from collections.abc import Mapping, Sequence
+# %% ../../nbs/2_cml/9_figures.ipynb #757ee890
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from numbers import Real
 from typing import Any
@@ -17,7 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
-from ..checks import as_choice, brief
+from ..checks import as_choice, brief, check_kind
 from ..cml.module import CML
 from .style import COLORS, as_text, axes
 
@@ -55,8 +55,10 @@ def layout(cml: CML) -> dict[Any, Any]:
 
 
 def _points(pos: Positions, nodes: Sequence[Any]) -> np.ndarray:
+    check_kind(pos, "pos", Mapping, "a dict from nodes to (x, y)")
+    check_kind(nodes, "the path", Iterable, "a list of nodes")
     for node in nodes:
-        if node not in pos:
+        if not isinstance(node, Hashable) or node not in pos:
             raise KeyError(f"{brief(node)} has no position: it is not a node, or pos leaves it out")
     points = np.array([pos[node] for node in nodes], float)
     if len(nodes) and (points.shape[1:] != (2,) or not np.isfinite(points).all()):
@@ -149,7 +151,8 @@ def plot_plan(cml: CML, plan: Any, pos: Positions | None = None, ax: Axes | None
     "Draw a `Plan`, the walk in a `PlanningError`, or a list of nodes, on the CML's graph."
     _check_cml(cml)
     pos = layout(cml) if pos is None else pos
-    if not (nodes := list(getattr(plan, "nodes", plan))):
+    check_kind(walk := getattr(plan, "nodes", plan), "plan", Iterable, "a Plan or a list of nodes")
+    if not (nodes := list(walk)):
         raise ValueError("the plan has no nodes; pass cml.plan(start, goal)")
     ax = draw_graph(cml.graph.to_networkx(), pos, nodes, ax=ax)
     _mark(ax, pos, nodes[0], getattr(plan, "goal", nodes[-1]))
