@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EXPLORED_SITUATIONS', 'explore', 'Experience', 'SchemaAgent']
 
-# %% ../../nbs/6_agent/08_agent.ipynb #59f45a08
+# %% ../../nbs/6_agent/08_agent.ipynb #0f48d451
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -17,7 +17,7 @@ from .episodes import Attempt, Episode, Step, play
 from .imagination import imagine
 from .planning import Leg, next_leg
 from .scenes import INCIDENTAL, Context, Result, Scene, View, context_of
-from ..checks import Seed, as_count, as_number, as_rng, brief
+from ..checks import Seed, as_count, as_number, as_rng, check_kind
 from ..schemas.encoder import SchemaEncoder
 from ..schemas.memory import SchemaMemory
 from ..schemas.schema import Schema
@@ -120,14 +120,8 @@ class SchemaAgent:
         noise: float = 0.0,  # the fraction of signs flipped in each context vector, for experiments
         rng: Seed = None,
     ) -> None:
-        if not callable(perceive):
-            raise TypeError(
-                f"perceive must be a function such as hdcml.minigrid.perceive, not {brief(perceive)}"
-            )
-        if not isinstance(memory, SchemaMemory | None):
-            raise TypeError(
-                f"memory must be a SchemaMemory, such as hd.load(path) gives, not {brief(memory)}"
-            )
+        check_kind(perceive, "perceive", Callable, "a function such as hdcml.minigrid.perceive")
+        check_kind(memory, "memory", SchemaMemory | None, "a SchemaMemory, such as hd.load(path) gives")
         self.perceive, self.noise, self._rng = perceive, as_number(noise, "noise", 0, 0.49), as_rng(rng)
         encoder = SchemaEncoder(8192, rng=int(self._rng.integers(2**32)))
         self.memory = SchemaMemory(encoder) if memory is None else memory

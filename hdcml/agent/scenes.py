@@ -6,13 +6,13 @@
 __all__ = ['Thing', 'Things', 'View', 'PLAIN', 'COMPARISON', 'INCIDENTAL', 'Context', 'Result', 'Frame', 'Scene', 'Fact',
            'context_of', 'result_of', 'apply_result', 'as_result', 'name_thing', 'tell']
 
-# %% ../../nbs/6_agent/01_scenes.ipynb #2d277c39
-from collections.abc import Hashable, Mapping, Sequence
+# %% ../../nbs/6_agent/01_scenes.ipynb #f0fde24c
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple, TypeAlias
 
-from ..checks import brief
+from ..checks import brief, check_kind
 from ..schemas.objects import freeze
 
 # %% ../../nbs/6_agent/01_scenes.ipynb #2764ac0a
@@ -40,6 +40,7 @@ def _as_thing(place: Hashable, thing: Any) -> Thing:
 
 # %% ../../nbs/6_agent/01_scenes.ipynb #e959c248
 def _as_names(names: Any, what: str) -> tuple[str, ...]:
+    check_kind(names, what, Collection, "a list of names")
     listed = (names,) if isinstance(names, str) else tuple(names)
     for name in listed:
         if not isinstance(name, str) or "." in name or name in ("pose", "outcome") or listed.count(name) > 1:
@@ -48,6 +49,13 @@ def _as_names(names: Any, what: str) -> tuple[str, ...]:
                 f"rename {brief(name)}"
             )
     return listed
+
+
+def _by_pose(table: Any, what: str, kind: Any, entry: str) -> Mapping[Any, Any]:
+    check_kind(table, what, Mapping | None, f"a mapping from each pose to {entry}")
+    for pose, value in (table or {}).items():
+        check_kind(value, f"{what}[{brief(pose)}]", kind, entry)
+    return table or {}
 
 # %% ../../nbs/6_agent/01_scenes.ipynb #98a56ce7
 class Frame:
@@ -64,8 +72,10 @@ class Frame:
             _as_names(slots, "slots"),
             _as_names(incidental, "incidental attributes"),
         )
-        self.places = {pose: tuple(seen) for pose, seen in dict(places or {"here": self.slots}).items()}
-        self.moves = {pose: dict((moves or {}).get(pose, {})) for pose in self.places}
+        places = _by_pose(places, "places", tuple | list, "a tuple of places") or {"here": self.slots}
+        moves = _by_pose(moves, "moves", Mapping, "a mapping of named moves")
+        self.places = {pose: tuple(seen) for pose, seen in places.items()}
+        self.moves = {pose: dict(moves.get(pose, {})) for pose in self.places}
         self.visible = frozenset().union(*self.places.values())
         if None in self.places:
             raise ValueError("a pose cannot be None; give it a name or a number")
@@ -90,10 +100,9 @@ class Scene:
     def __init__(
         self, things: Mapping[Any, Any], pose: Hashable = "here", frame: Frame | None = None
     ) -> None:
-        if not isinstance(things, Mapping) or not isinstance(frame, Frame | None):
-            raise TypeError(
-                f"a scene takes a mapping of things and a Frame, not {brief(things)} and {brief(frame)}"
-            )
+        check_kind(things, "things", Mapping, "a mapping of things by place")
+        check_kind(pose, "pose", Hashable, "a name, a number or a tuple")
+        check_kind(frame, "frame", Frame | None, "a Frame")
         self.things: Things = {place: _as_thing(place, thing) for place, thing in things.items()}
         self.pose, self.frame = pose, frame or Frame(sorted(things, key=str))
         if pose not in self.frame.places:
