@@ -45,10 +45,11 @@ def close(ours, theirs):
 def operations():
     for d, n in itertools.product(DIMENSIONS, (1, 1000)):
         size, generator = f"{n:,} × {d:,}", np.random.default_rng(0)
+        what = "one vector" if n == 1 else "a batch"
         a, b = hd.random_vectors(2 * n, d, rng=generator).reshape(2, n, d).squeeze()
         ours = partial(hd.random_vectors, n, d, rng=generator)
         yield versus(
-            "random vectors",
+            "Random vectors",
             size,
             ours,
             lambda x, n=n, d=d: torchhd.random(n, d, dtype=x.dtype),
@@ -56,9 +57,15 @@ def operations():
             both_bipolar,
             3,
         )
-        yield versus("bind", size, partial(hd.bind, a, b), torchhd.bind, [a, b], close)
+        yield versus(f"Bind {what}", size, partial(hd.bind, a, b), torchhd.bind, [a, b], close)
         yield versus(
-            "permute", size, partial(hd.permute, a), torchhd.permute, [a], close, 3 if n == 1 else None
+            f"Permute {what}",
+            size,
+            partial(hd.permute, a),
+            torchhd.permute,
+            [a],
+            close,
+            3 if n == 1 else None,
         )
 
 
@@ -68,7 +75,7 @@ def bundles():
         x = hd.random_vectors(n, d, rng=0)
         decided = x.sum(axis=0) != 0  # the two libraries break ties differently
         yield versus(
-            "bundle",
+            "Bundle",
             f"{n:,} × {d:,}",
             partial(hd.bundle, x),
             lambda x: torchhd.normalize(torchhd.multiset(x)),
@@ -85,7 +92,7 @@ def similarities():
         a, b = hd.random_vectors(m, d, rng=0).squeeze(), hd.random_vectors(n, d, rng=1).squeeze()
         size = f"{m:,} with {n:,} × {d:,}"
         yield versus(
-            "similarity", size, partial(hd.similarity, a, b), torchhd.cosine_similarity, [a, b], close, 3
+            "Similarity", size, partial(hd.similarity, a, b), torchhd.cosine_similarity, [a, b], close, 3
         )
 
 
@@ -97,7 +104,7 @@ def cleanup():
         for m, dtype in itertools.product((1, 1000), (torch.float32, torch.bfloat16)):
             queries = hd.flip([book[i] for i in range(0, items, items // m)], 0.2, rng=1).squeeze()
             yield versus(
-                "cleanup",
+                "Cleanup",
                 f"{m:,} in {items:,} × {d:,}",
                 partial(book.cleanup if m == 1 else book.cleanup_many, queries),
                 lambda queries, items: torchhd.dot_similarity(queries, items, dtype=items.dtype).argmax(
@@ -117,4 +124,4 @@ def start_up():
 
     ours = python("import hdcml as hd; x = hd.random_vectors(1, 1000); print(int(hd.bind(x, x).sum()))")
     theirs = python("import torchhd as hd; x = hd.random(1, 1000); print(int(hd.bind(x, x).sum()))")
-    yield from race("import and a first bind", "a new process", ours, {"torchhd": theirs}, bytes.__eq__, 5)
+    yield from race("Import and a first bind", "a new process", ours, {"torchhd": theirs}, bytes.__eq__, 5)

@@ -142,10 +142,11 @@ def race_goals(name, graph, count):
         "networkx": lambda: [nx.shortest_path(graph, *pair) for pair in pairs],
         "SciPy's Dijkstra": lambda: [dijkstra(*pair) for pair in pairs],
     }
-    size, target = f"{name}, {len(graph):,} nodes", {"networkx": 2} if len(graph) >= 6000 else None
-    rows = list(
-        race("A plan to a fresh goal", size, fresh, peers, agree, target if name != "Random" else None)
-    )
+    size = f"{name}, {len(graph):,} nodes"
+    if len(graph) >= 6000 and name != "Random":
+        rows = list(race("A plan to a fresh goal", size, fresh, peers, agree, {"networkx": 2}))
+    else:
+        rows = list(race("A plan to a fresh goal, small or random graph", size, fresh, peers, agree))
     if name == "Hanoi":
         cached = {"networkx": peers["networkx"]}
         rows += race(

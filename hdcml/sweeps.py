@@ -64,15 +64,12 @@ def _run(
 
 # %% ../nbs/0_groundwork/4_sweeps.ipynb #0d01d38b
 def sweep(
-    trial: Callable[
-        ..., Any
-    ],  # called as trial(**settings, rng=generator); returns a dict or a list of dicts
+    trial: Callable[..., Any],  # trial(**settings, rng=generator) gives a dict or a list of dicts
     grid: Mapping[str, Any] | None = None,  # the values of each setting; every combination is run
     trials: int = 1,  # repeats of each combination
     *,
     rng: Seed = None,
-    n_jobs: int
-    | None = None,  # workers, as in joblib: -1 is all cores, None is one or what the backend offers
+    n_jobs: int | None = None,  # as in joblib: -1 is all cores, None is the backend's default
     progress: bool | str = True,  # show a progress bar; a string is its title
 ) -> pd.DataFrame:
     "Run `trial` over `grid` and gather the measurements, which do not depend on the number of workers."
