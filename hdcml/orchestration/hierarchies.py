@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Table', 'Hierarchy', 'compile_map', 'map_load', 'check_map', 'MappingHierarchy', 'compose', 'CompositeHierarchy']
 
-# %% ../../nbs/4_orchestration/3_hierarchies.ipynb #7eea35a7
+# %% ../../nbs/4_orchestration/3_hierarchies.ipynb #0835758e
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ import numpy as np
 
 from ..algebra import bind, bundle
 from ..capacity import bundle_similarity
-from ..checks import Seed, as_count, brief, check_size
+from ..checks import Seed, as_count, brief, check_kind, check_size
 from ..cml.experience import as_label
 from ..cml.module import CML
 from ..codebook import Codebook
@@ -42,8 +42,7 @@ Table = Mapping[Any, Mapping[Any, Any]]
 
 
 def _as_table(table: Table) -> dict[Any, Configuration]:
-    if not isinstance(table, Mapping):
-        raise TypeError(f"table must be a dict of {{top node: {{module name: node}}}}, not {brief(table)}")
+    check_kind(table, "table", Mapping, "a dict of {top node: {module name: node}}")
     return {node: as_configuration(row) for node, row in table.items()}
 
 
@@ -172,8 +171,7 @@ class MappingHierarchy(Hierarchy):
     "The CML `top` tasks `modules`, a dict of CMLs, through maps. `table` is `{top node: {name: node}}`."
 
     def __init__(self, top: CML, modules: Modules, table: Table) -> None:
-        if not isinstance(top, CML):
-            raise TypeError(f"top must be a CML, such as CML.from_graph(graph), not {brief(top)}")
+        check_kind(top, "top", CML, "a CML, such as CML.from_graph(graph)")
         self.top, self.table, states = top, _as_table(table), top.states
         _check_rows(self.table, states)
         keys = states if states.bipolar else Codebook(states.labels, bipolar(states.vectors))

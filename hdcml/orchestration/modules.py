@@ -7,7 +7,7 @@ __all__ = ['Configuration', 'Modules', 'MAX_MODULES', 'MAX_PAIRS', 'ERROR_RATE',
            'as_configuration', 'vocabularies', 'bipolar', 'Load', 'safe_dimension', 'success_probability',
            'CapacityError', 'Port', 'connect']
 
-# %% ../../nbs/4_orchestration/0_modules.ipynb #868e8359
+# %% ../../nbs/4_orchestration/0_modules.ipynb #f2e43c5a
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from ..capacity import recall_probability
-from ..checks import as_count, as_dimension, as_number, as_rng, brief
+from ..checks import as_count, as_dimension, as_number, as_rng, brief, check_kind
 from ..cml.experience import as_label
 from ..cml.module import CML
 from ..cml.planning import PlanningError
@@ -109,10 +109,7 @@ MAX_PAIRS = 1024
 
 def as_configuration(configuration: Any) -> Configuration:
     "A private copy of one configuration, with NumPy numbers and lists read as plain labels."
-    if not isinstance(configuration, (dict, Mapping)):
-        raise TypeError(
-            f"a configuration must be a dict of {{module name: node}}, not {brief(configuration)}"
-        )
+    check_kind(configuration, "a configuration", (dict, Mapping), "a dict of {module name: node}")
     return {name: x if type(x) in (int, str) else as_label(x) for name, x in configuration.items()}
 
 
@@ -208,8 +205,7 @@ def connect(
     modules: Modules, vocabulary: Mapping[Any, list[Any]], loads: Mapping[Any, Load], *taken: Codebook
 ) -> dict[Any, Port]:
     "A port for each module, whose symbols are unrelated to the others' and to those `taken`."
-    if not isinstance(modules, Mapping):
-        raise TypeError(f"modules must be a dict of {{name: CML}}, not {brief(modules)}")
+    check_kind(modules, "modules", Mapping, "a dict of {name: CML}")
     if modules.keys() != vocabulary.keys():
         names = f"{brief(list(modules))}, but the configurations name {brief(list(vocabulary))}"
         raise ValueError(f"the modules are {names}; use the same names in both")

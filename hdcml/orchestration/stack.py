@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_LEVELS', 'Level', 'StackStep', 'Stack']
 
-# %% ../../nbs/4_orchestration/4_stack.ipynb #4c401ab6
+# %% ../../nbs/4_orchestration/4_stack.ipynb #68bc030b
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +16,7 @@ import networkx as nx
 import numpy as np
 
 from ..algebra import bind, permute, superpose
-from ..checks import as_count, brief, check_size
+from ..checks import as_count, brief, check_kind, check_size
 from ..cml.graph import check_graph
 from ..cml.module import CML
 from ..codebook import Codebook
@@ -154,8 +154,7 @@ MAX_LEVELS = 100
 
 def _members(levels: Sequence[Level]) -> list[list[Any]]:
     """The names of each level's modules."""
-    if not isinstance(levels, Sequence):
-        raise TypeError(f"levels must be a list of Level, from the top down, not {brief(levels)}")
+    check_kind(levels, "levels", Sequence, "a list of Level, from the top down")
     as_count(len(levels), "the number of levels", high=MAX_LEVELS)
     members = []
     for level in levels:

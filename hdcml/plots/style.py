@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['COLORS', 'CYCLE', 'SEQUENTIAL', 'DIVERGING', 'axes', 'as_text']
 
-# %% ../../nbs/0_groundwork/3_style.ipynb #121f0da3
+# %% ../../nbs/0_groundwork/3_style.ipynb #c8b02e21
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
-from ..checks import brief
+from ..checks import check_kind
 
 # %% ../../nbs/0_groundwork/3_style.ipynb #31edec3b
 COLORS = {
@@ -31,8 +31,7 @@ def axes(ax: Axes | None = None, figsize: tuple[float, float] = (5.5, 3.4)) -> A
     "`ax`, or the axes of a new figure, set to the shared style."
     if ax is None:
         _, ax = plt.subplots(figsize=figsize, layout="constrained")
-    elif not isinstance(ax, Axes):
-        raise TypeError(f"ax must be one matplotlib Axes or None, not {brief(ax)}")
+    check_kind(ax, "ax", Axes, "one matplotlib Axes or None")
     if not ax.has_data():
         ax.set_prop_cycle(color=CYCLE)
     ax.spines[["top", "right"]].set_visible(False)

@@ -6,7 +6,7 @@
 __all__ = ['MAX_VALUES', 'MAX_VOCABULARY', 'check_object', 'filler', 'role', 'Vocabulary', 'known_filler', 'make_pair',
            'SchemaEncoder', 'as_encoder']
 
-# %% ../../nbs/5_schemas/4_encoder.ipynb #02a9c4b9
+# %% ../../nbs/5_schemas/4_encoder.ipynb #ba7fae1c
 from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
 from functools import reduce
@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from ..algebra import superpose
-from ..checks import Seed, as_count, as_number, as_rng, as_vectors, brief
+from ..checks import Seed, as_count, as_number, as_rng, as_vectors, brief, check_kind
 from hdcml.schemas.objects import (
     MIN_DIMENSION,
     SIMPLE,
@@ -305,6 +305,5 @@ class SchemaEncoder:
 # %% ../../nbs/5_schemas/4_encoder.ipynb #6400e3a3
 def as_encoder(encoder: Any) -> SchemaEncoder:
     "`encoder`, if it is one."
-    if not isinstance(encoder, SchemaEncoder):
-        raise TypeError(f"encoder must be a SchemaEncoder, not {brief(encoder)}")
+    check_kind(encoder, "encoder", SchemaEncoder, "a SchemaEncoder")
     return encoder

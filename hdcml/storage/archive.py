@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'write_archive', 'refusing', 'read_archive']
 
-# %% ../../nbs/8_storage/2_archive.ipynb #365b9299
+# %% ../../nbs/8_storage/2_archive.ipynb #c8461503
 import io
 import json
 import os
@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import brief
+from ..checks import brief, check_kind
 from .values import from_json, to_json
 
 # %% ../../nbs/8_storage/2_archive.ipynb #7b426a87
@@ -27,8 +27,7 @@ FORMAT_VERSION = 1
 
 
 def _as_path(path: Any) -> Path:
-    if not isinstance(path, (str, os.PathLike)):
-        raise TypeError(f"path must be a file name or a Path, not {brief(path)}")
+    check_kind(path, "path", (str, os.PathLike), "a file name or a Path")
     return Path(path).expanduser()
 
 
