@@ -68,7 +68,9 @@ def definitions(cell: NbCell) -> list[NbCell]:
     anchors = "".join(f'<span id="def-{name}"></span>' for name in dict.fromkeys(names))
     cell.source = f"#| classes: exported\n{cell.source}"
     if "export" in cell.directives_:
-        folded(cell, "Source of " + (", ".join(f"`{name}`" for name in names) or "this step"))
+        constants = re.findall(r"^(\w+)[^=(\n]* = ", cell.source, re.MULTILINE)
+        listed = ", ".join(f"`{name}`" for name in names or constants)
+        folded(cell, f"Source of {listed}" if listed else "Set-up")
     return [mk_cell(f"```{{=html}}\n{anchors}\n```", "markdown"), cell]
 
 
