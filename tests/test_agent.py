@@ -175,6 +175,17 @@ def test_given_schemas_stay_until_refuted():
     assert fill.trials > 0
 
 
+def test_true_is_not_mistaken_for_an_earlier_one():
+    def powered(env):
+        return hd.Scene({"socket": {"live": env.things["socket"]["power"] == "on"}})
+
+    hd.Scene({"socket": {"live": 1}, "spare": {"live": 0}})
+    agent = hd.SchemaAgent(powered, rng=0)
+    agent.memory.add({"socket.live": False}, 1, {"socket.live": True})
+    agent.memory.add({"socket.live": True}, 0, {"outcome": "success"})
+    assert actions(agent.run(Kitchen(), 0, max_steps=2)) == [1, 0]
+
+
 def test_running_changes_nothing_and_seeds_repeat():
     first, second = (hd.SchemaAgent(perceive_kitchen, rng=3).learn(Kitchen(0.1), 300) for _ in range(2))
     first.run(Kitchen(), 0)

@@ -21,18 +21,19 @@ Things: TypeAlias = dict[Hashable, Thing]
 View: TypeAlias = tuple[Thing, ...]
 
 
-@lru_cache(maxsize=4096)
-def _sorted_pairs(pairs: Thing) -> Thing:
-    plain = freeze(dict(pairs), "a thing")
-    if not all(isinstance(name, str) and not isinstance(value, float) for name, value in plain.items()):
-        raise TypeError("names are strings, and values are not fractions")
+@lru_cache(maxsize=4096, typed=True)  # True equals 1, but the two have different vectors
+def _sorted_pairs(**attributes: Any) -> Thing:
+    plain = freeze(attributes, "a thing")
+    if any(isinstance(value, float) for value in plain.values()):
+        raise TypeError("a fraction is not a symbol")
     return tuple(sorted(plain.items()))
 
 
 def _as_thing(place: Hashable, thing: Any) -> Thing:
     try:
-        return _sorted_pairs(thing if type(thing) is tuple else tuple(thing.items()))
-    except (AttributeError, TypeError):
+        is_pairs = type(thing) is tuple and all(type(pair) is tuple and len(pair) == 2 for pair in thing)
+        return _sorted_pairs(**(dict(thing) if is_pairs else thing))
+    except TypeError:
         raise TypeError(
             f"the thing at {brief(place)} must be a flat mapping from names to symbols or whole numbers, "
             f"such as {{'type': 'door'}}, not {brief(thing)}"
@@ -178,7 +179,7 @@ def apply_result(result: Result, things: Things, pose: Hashable, frame: Frame) -
     for key, value in result:
         slot, _, name = key.partition(".")
         if name:
-            after[places[slot]] = _sorted_pairs((*after[places[slot]], (name, value)))
+            after[places[slot]] = _sorted_pairs(**dict(after[places[slot]]) | {name: value})
         elif slot in places:
             after[places[slot]] = things[places[value.removeprefix("from ")]]
         elif key == "pose":
@@ -212,13 +213,14 @@ def name_thing(thing: Thing) -> str:
 
 def tell(result: Result, view: View, frame: Frame) -> str:
     "What `result` does to the things in `view`, in words."
-    seen, entries = dict(zip(frame.slots, map(name_thing, view), strict=True)), dict(result)
+    seen, entries = dict(zip(frame.slots, view, strict=True)), dict(result)
+    which = {slot: f" ({name_thing(thing)})" if "type" in dict(thing) else "" for slot, thing in seen.items()}
     sources = {slot: entries[slot].removeprefix("from ") for slot in seen if slot in entries}
-    phrases = [f"{seen[source]} to {slot}" for slot, source in sources.items()]
+    phrases = [f"{name_thing(seen[source])} to {slot}" for slot, source in sources.items()]
     for key, value in result:
         slot, _, name = key.partition(".")
         if name and value is not None and slot not in sources.values():
-            phrases.append(f"{key} becomes {value} ({seen[slot]})")
+            phrases.append(f"{key} becomes {value}{which[slot]}")
     phrases += [f"move {entries['pose']}"] if "pose" in entries else []
-    phrases += [f"{entries['outcome']} ({next(iter(seen.values()), '')})"] if "outcome" in entries else []
-    return ", ".join(phrases) or "no change"
+    phrases += [entries["outcome"] + next(iter(which.values()), "")] if "outcome" in entries else []
+    return ", ".join(phrases or [f"{key} goes away" for key in entries]) or "no change"
