@@ -44,9 +44,13 @@ MAX_STATES = {"monolithic": 2**16, "partial": 2**16, "mapping": MAX_PAIRS, "comp
 
 def _check_states(method: str, rings: int, pegs: int) -> None:
     if pegs**rings > MAX_STATES[method]:
-        others = "'flat' or 'stacked'" if method == "composite" else "'composite', 'flat' or 'stacked'"
-        size = f"{rings} rings on {pegs} pegs have {pegs}^{rings} states"
-        raise ValueError(f"{size}, and {method!r} holds at most {MAX_STATES[method]:,}; use method={others}")
+        roomier = (
+            "composite" if pegs**rings <= MAX_STATES["composite"] else "stacked" if pegs == 3 else "flat"
+        )
+        raise ValueError(
+            f"{rings} rings on {pegs} pegs have {pegs}^{rings} states, and {method!r} holds at most "
+            f"{MAX_STATES[method]:,}; use fewer rings or method={roomier!r}"
+        )
 
 # %% ../../nbs/4_orchestration/5_hanoi.ipynb #e20daa82
 @dataclass(frozen=True)
