@@ -108,7 +108,7 @@ def lab_url(tmp_path):
 
 def test_live_controls_change_the_picture_in_jupyterlab(tab, lab_url):
     tab.goto(lab_url)
-    expect(tab.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle")
+    expect(tab.get_by_text("(ipykernel) | Idle")).to_be_visible()  # before that, Lab ignores a request to run
     tab.locator(".jp-Cell .cm-content").click()
     tab.keyboard.press("Control+Enter")
     move_every_control(tab)
