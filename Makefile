@@ -27,7 +27,7 @@ lint: $(DEV)
 export: $(DEV)  ## write hdcml/ from the notebooks
 	$(BIN)/nbdev-export
 
-BENCH_PAGES := nbs/9_guides/4_performance.ipynb nbs/index.ipynb
+BENCH_PAGES := nbs/10_guides/04_performance.ipynb nbs/index.ipynb
 
 bench: $(BENCH) $(DEV)  ## timings beside the peers, and the pages that show them; PARTS="algebra cml:peers" runs some
 	$(BIN)/python -m benchmarks $(PARTS)

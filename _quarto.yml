@@ -15,29 +15,29 @@ website:
     contents:
       - text: Home
         href: index.ipynb
-      - 9_guides/1_tour.ipynb
+      - 10_guides/01_tour.ipynb
       - section: Groundwork
-        contents: 0_groundwork/*.ipynb
+        contents: 00_groundwork/*.ipynb
       - section: Hypervector algebra
-        contents: 1_algebra/*.ipynb
+        contents: 01_algebra/*.ipynb
       - section: Cognitive map learners
-        contents: 2_cml/*.ipynb
+        contents: 02_cml/*.ipynb
       - section: The Tower of Hanoi
-        contents: 3_hanoi/*.ipynb
+        contents: 03_hanoi/*.ipynb
       - section: Orchestration
-        contents: 4_orchestration/*.ipynb
+        contents: 04_orchestration/*.ipynb
       - section: Schemas
-        contents: 5_schemas/*.ipynb
+        contents: 05_schemas/*.ipynb
       - section: The schema agent
-        contents: 6_agent/*.ipynb
+        contents: 06_agent/*.ipynb
       - section: Replication
-        contents: 7_replication/*.ipynb
+        contents: 07_replication/*.ipynb
       - section: Explorers
-        contents: 8_explorers/*.ipynb
+        contents: 08_explorers/*.ipynb
       - section: Saving and loading
-        contents: 8_storage/*.ipynb
+        contents: 09_storage/*.ipynb
       - section: Guides and reference
-        contents: 9_guides/*[2-9]_*.ipynb  # all but the tour, which stands at the top
+        contents: 10_guides/0[2-9]_*.ipynb  # all but the tour, which stands at the top
 
 format:
   html:

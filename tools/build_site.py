@@ -109,7 +109,7 @@ def prepare(path: Path) -> None:
     refresh(path)
     notebook = read_nb(path)
     if number := re.match(r"\d+", path.name):
-        notebook.frontmatter_ = {"order": int(number[0])}  # so that 10 follows 9 in the sidebar
+        notebook.frontmatter_ = {"order": int(number[0])}  # the sidebar would otherwise sort by title
     steps = [KeepOpening, FrontmatterProc, populate_language, strip_ansi, hide_, Present]
     NBProcessor(nb=notebook, procs=steps, rm_directives="quarto").process()
     write_nb(notebook, path)

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 PAGES = [
-    f"8_explorers/{name}.html" for name in ["explorer", "capacity", "planning", "hanoi", "recall", "agent"]
+    f"08_explorers/{name}.html" for name in ["explorer", "capacity", "planning", "hanoi", "recall", "agent"]
 ]
 
 # A checksum of the pixels on show. The picture's URL would change even if its content did not.
