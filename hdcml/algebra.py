@@ -6,7 +6,7 @@
 __all__ = ['random_bits', 'unpack', 'random_vectors', 'with_lengths', 'similarity', 'normalize', 'bind', 'superpose', 'sign',
            'bundle', 'permute', 'flip']
 
-# %% ../nbs/01_algebra/01_operations.ipynb #e9b1d168
+# %% ../nbs/01_algebra/01_operations.ipynb #eae95fa6
 import hashlib
 import math
 import zlib
@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from .checks import Seed, as_count, as_dimension, as_number, as_rng, as_vectors, check_size
 
-# %% ../nbs/01_algebra/01_operations.ipynb #e4912c7f
+# %% ../nbs/01_algebra/01_operations.ipynb #3d84c1d1
 _ONE = np.array(1, np.int8)  # quicker to subtract than a Python int
 
 
@@ -36,14 +36,14 @@ def unpack(bits: np.ndarray, d: int) -> np.ndarray:
     x -= _ONE
     return x
 
-# %% ../nbs/01_algebra/01_operations.ipynb #de145185
+# %% ../nbs/01_algebra/01_operations.ipynb #858b9e81
 def random_vectors(n: int, d: int = 1000, *, rng: Seed = None) -> np.ndarray:
     "`n` random bipolar hypervectors, as an `int8` array of shape `(n, d)`."
     n, d = as_count(n, "n", 0), as_dimension(d)
     check_size(n * max(d, 8), "these random vectors", "lower n or d")
     return unpack(random_bits(n, d, rng), d)
 
-# %% ../nbs/01_algebra/01_operations.ipynb #c9ceb689
+# %% ../nbs/01_algebra/01_operations.ipynb #67763764
 def with_lengths(x: np.ndarray) -> tuple[np.ndarray, Any]:
     "`x` as floats that are safe to multiply, even in `float32`, and the length of each vector."
     x = x if x.dtype.kind == "f" else x.astype(np.float64)
@@ -81,7 +81,7 @@ def _cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     cosines /= b_length
     return cosines.clip(-1, 1, out=cosines)
 
-# %% ../nbs/01_algebra/01_operations.ipynb #4db1a465
+# %% ../nbs/01_algebra/01_operations.ipynb #cd613a6d
 def similarity(a: ArrayLike, b: ArrayLike) -> Any:
     "Cosine (eq. 9): a float for two vectors, `(n,)` for one and a batch, `(m, n)` for two batches."
     a = as_vectors(a, "a")
@@ -99,7 +99,7 @@ def normalize(x: ArrayLike) -> np.ndarray:
     real, lengths = with_lengths(as_vectors(x))
     return real / lengths[..., None]
 
-# %% ../nbs/01_algebra/01_operations.ipynb #ada69042
+# %% ../nbs/01_algebra/01_operations.ipynb #c275f53e
 def _peak(x: np.ndarray) -> int:
     "The largest magnitude in an integer array. NumKong is the quicker to start, NumPy the quicker to run."
     if 0 < x.size < 2**16 and x.flags.c_contiguous:
@@ -136,7 +136,7 @@ def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     peak = _peak(a) * _peak(b)
     return a * b if peak < 128 else np.multiply(a, b, dtype=np.result_type(a, b, _holding(peak)))
 
-# %% ../nbs/01_algebra/01_operations.ipynb #70f1868c
+# %% ../nbs/01_algebra/01_operations.ipynb #5824e3fe
 def bind(a: ArrayLike, b: ArrayLike, *more: ArrayLike) -> np.ndarray:
     "The entrywise product of two or more vectors. It broadcasts over batches and never overflows."
     product = as_vectors(a, "a")
@@ -144,7 +144,7 @@ def bind(a: ArrayLike, b: ArrayLike, *more: ArrayLike) -> np.ndarray:
         product = _product(product, as_vectors(factor, "the vector to bind", product.shape[-1]))
     return product
 
-# %% ../nbs/01_algebra/01_operations.ipynb #1c17d4dd
+# %% ../nbs/01_algebra/01_operations.ipynb #1147bd44
 def _total(x: np.ndarray) -> np.ndarray:
     "The sum over the last axis but one, in a type that may be no wider than it has to be."
     n = x.shape[-2]
@@ -166,7 +166,7 @@ def _as_terms(x: ArrayLike) -> np.ndarray:
         raise ValueError(f"there is nothing to add in shape {terms.shape}; give at least one vector")
     return terms if terms.ndim > 1 else terms[None]
 
-# %% ../nbs/01_algebra/01_operations.ipynb #f462558f
+# %% ../nbs/01_algebra/01_operations.ipynb #4a102682
 def superpose(x: ArrayLike) -> np.ndarray:
     "The raw sum of a batch, `(..., n, d) -> (..., d)`. It never overflows."
     total = _total(_as_terms(x))
@@ -177,7 +177,7 @@ def sign(x: ArrayLike) -> np.ndarray:
     "Each entry's sign as `int8`: −1, 0 or +1 (eq. 11)."
     return np.sign(as_vectors(x)).astype(np.int8, copy=False)
 
-# %% ../nbs/01_algebra/01_operations.ipynb #de3ae6a1
+# %% ../nbs/01_algebra/01_operations.ipynb #43cd309a
 def _vote(terms: np.ndarray) -> np.ndarray:
     total = _total(terms)
     if terms.dtype == np.float64:
@@ -195,7 +195,7 @@ def _hashed_bits(vote: np.ndarray, terms: np.ndarray) -> np.ndarray:
     digest = hashlib.shake_128(key.to_bytes(8)).digest(-(-len(vote) // 8))
     return np.frombuffer(digest, np.uint8)
 
-# %% ../nbs/01_algebra/01_operations.ipynb #c172e552
+# %% ../nbs/01_algebra/01_operations.ipynb #afbac253
 def bundle(x: ArrayLike, *, rng: Seed = None) -> np.ndarray:
     "The bipolar majority (eq. 10), `(..., n, d) -> (..., d)`. Ties follow the content, or `rng` if given."
     terms, generator = _as_terms(x), None if rng is None else as_rng(rng)
@@ -208,14 +208,14 @@ def bundle(x: ArrayLike, *, rng: Seed = None) -> np.ndarray:
         np.sign(vote, out=vote)
     return vote
 
-# %% ../nbs/01_algebra/01_operations.ipynb #7745f0cf
+# %% ../nbs/01_algebra/01_operations.ipynb #92d4b61d
 def permute(x: ArrayLike, shift: int = 1) -> np.ndarray:
     "Shift the entries round by `shift` places, as `np.roll` does along the last axis."
     x = as_vectors(x)
     cut = -as_count(shift, "shift", -math.inf) % x.shape[-1]
     return np.concatenate((x[..., cut:], x[..., :cut]), axis=-1)
 
-# %% ../nbs/01_algebra/01_operations.ipynb #59e14536
+# %% ../nbs/01_algebra/01_operations.ipynb #0d0e4d65
 def flip(x: ArrayLike, fraction: float, *, rng: Seed = None) -> np.ndarray:
     "A copy of `x` with the signs of `fraction` of each vector's entries reversed, at random places."
     x = as_vectors(x)

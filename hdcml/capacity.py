@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FALSE_MATCH_RATE', 'bundle_similarity', 'noise_floor', 'recall_probability', 'dimension_for']
 
-# %% ../nbs/01_algebra/02_capacity.ipynb #a3302ef8
+# %% ../nbs/01_algebra/02_capacity.ipynb #69458f59
 import math
 from statistics import NormalDist
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from .checks import as_count, as_dimension, as_number
 
-# %% ../nbs/01_algebra/02_capacity.ipynb #4e89af81
+# %% ../nbs/01_algebra/02_capacity.ipynb #dffe5c93
 def bundle_similarity(k: int) -> float:
     "The expected similarity between a bundle of `k` random bipolar vectors and one of them."
     half = as_count(k, "k", high=10**15) // 2
@@ -21,7 +21,7 @@ def bundle_similarity(k: int) -> float:
         return 1 / math.sqrt(math.pi * (half + 1 / 4))
     return math.comb(2 * half, half) / 4**half
 
-# %% ../nbs/01_algebra/02_capacity.ipynb #c7d430ff
+# %% ../nbs/01_algebra/02_capacity.ipynb #bf88713d
 FALSE_MATCH_RATE = 1e-4
 _MAX_ITEMS = 10**100
 
@@ -34,14 +34,14 @@ def _deviations(chance: float) -> float:
 def _as_rate(rate: float, name: str) -> float:
     return as_number(rate, name, 1e-100, 1)
 
-# %% ../nbs/01_algebra/02_capacity.ipynb #bcbfff56
+# %% ../nbs/01_algebra/02_capacity.ipynb #907bc6ad
 def noise_floor(d: int, items: int = 1, false_match_rate: float = FALSE_MATCH_RATE) -> float:
     "The similarity that an unrelated query reaches with any of `items` vectors only at `false_match_rate`."
     d, items = as_dimension(d), as_count(items, "items", high=_MAX_ITEMS)
     chance = _as_rate(false_match_rate, "false_match_rate") / items
     return min(1.0, _deviations(chance) / math.sqrt(d) + 1 / d)
 
-# %% ../nbs/01_algebra/02_capacity.ipynb #767d4d3c
+# %% ../nbs/01_algebra/02_capacity.ipynb #fe22b047
 def recall_probability(
     similarity: float,  # expected, between the query and the right item
     d: int,
@@ -57,7 +57,7 @@ def recall_probability(
     one_rival_wins = np.array([math.erfc(score * math.sqrt(d / 2)) / 2 for score in scores])
     return float(weights @ ((scores >= threshold) * (1 - one_rival_wins) ** float(items - 1)))
 
-# %% ../nbs/01_algebra/02_capacity.ipynb #7c4e522f
+# %% ../nbs/01_algebra/02_capacity.ipynb #c08ef6dd
 def dimension_for(
     similarity: float,  # expected, between the query and the right item
     items: int,  # the right one included

@@ -6,7 +6,7 @@
 __all__ = ['MAX_DIMENSION', 'MAX_BYTES', 'Seed', 'brief', 'as_count', 'as_number', 'check_kind', 'as_choice', 'as_dimension',
            'check_size', 'as_rng', 'as_vectors', 'require']
 
-# %% ../nbs/00_groundwork/01_checks.ipynb #94ca0865
+# %% ../nbs/00_groundwork/01_checks.ipynb #e6ac7d97
 import importlib
 import math
 import numbers
@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-# %% ../nbs/00_groundwork/01_checks.ipynb #3b2920f5
+# %% ../nbs/00_groundwork/01_checks.ipynb #8f233901
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 60
 _SHORT.maxtuple = 24
@@ -29,7 +29,7 @@ def brief(value: object) -> str:
         return f"about {'-' * (value < 0)}10^{math.log10(abs(value)):.0f}"
     return _SHORT.repr(value.item() if isinstance(value, np.generic) else value)
 
-# %% ../nbs/00_groundwork/01_checks.ipynb #a5b4a20a
+# %% ../nbs/00_groundwork/01_checks.ipynb #c9e9ea13
 def as_count(value: Any, name: str, low: float = 1, high: float | None = None) -> int:
     "`value` as a Python int from `low` to `high`."
     if type(value) is not int:
@@ -67,7 +67,7 @@ def as_choice(value: Any, name: str, options: Collection[str]) -> str:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {brief(value)}")
     return value
 
-# %% ../nbs/00_groundwork/01_checks.ipynb #68d2cd76
+# %% ../nbs/00_groundwork/01_checks.ipynb #25295d54
 MAX_DIMENSION = 10_000_000
 MAX_BYTES = 4 * 2**30
 
@@ -85,7 +85,7 @@ def check_size(n_bytes: float, what: str, remedy: str) -> None:
             f"{what} would take over {size} GiB, and the limit is {MAX_BYTES >> 30} GiB; {remedy}"
         )
 
-# %% ../nbs/00_groundwork/01_checks.ipynb #2f71b0d9
+# %% ../nbs/00_groundwork/01_checks.ipynb #87d93389
 Seed: TypeAlias = "int | np.integer | np.random.SeedSequence | np.random.Generator | None"
 
 
@@ -98,7 +98,7 @@ def as_rng(rng: Seed) -> "np.random.Generator":
             f"rng must be None, a whole number from 0 or a Generator, not {brief(rng)}"
         ) from None
 
-# %% ../nbs/00_groundwork/01_checks.ipynb #6f8734c0
+# %% ../nbs/00_groundwork/01_checks.ipynb #76d8a9af
 _NATIVE = frozenset(map(np.dtype, "bhilqfd"))
 
 
@@ -145,7 +145,7 @@ def as_vectors(x: Any, name: str = "x", d: int | None = None, ndim: int | None =
         raise ValueError(f"{name} holds {x[tuple(where)]} at {where}; replace NaN and infinite entries")
     return x
 
-# %% ../nbs/00_groundwork/01_checks.ipynb #907a741d
+# %% ../nbs/00_groundwork/01_checks.ipynb #2366f3fa
 def require(module: str, extra: str) -> ModuleType:
     "Import `module`, or say which optional extra of hdcml installs it."
     try:

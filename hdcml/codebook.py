@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_ITEMS', 'Match', 'largest', 'Codebook']
 
-# %% ../nbs/01_algebra/04_codebook.ipynb #fb42f616
+# %% ../nbs/01_algebra/04_codebook.ipynb #e641e932
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,7 @@ from .checks import Seed, as_count, as_dimension, as_number, as_vectors, brief, 
 from .display import GAP, html_table, shorten
 from .stores import BitStore, RealStore, blocks, store_for
 
-# %% ../nbs/01_algebra/04_codebook.ipynb #4b42abc6
+# %% ../nbs/01_algebra/04_codebook.ipynb #6decf3ea
 MAX_ITEMS = 20_000_000
 
 
@@ -44,7 +44,7 @@ def _number(labels: Iterable[Hashable]) -> dict[Hashable, int]:
         raise ValueError(f"the label {brief(repeated)} is a duplicate; give each vector its own label")
     return rows
 
-# %% ../nbs/01_algebra/04_codebook.ipynb #b2844ef3
+# %% ../nbs/01_algebra/04_codebook.ipynb #bed1a0b1
 def _as_store(labels: Iterable[Hashable], vectors: Any) -> BitStore | RealStore:
     if isinstance(vectors, (BitStore, RealStore)):
         return vectors
@@ -53,7 +53,7 @@ def _as_store(labels: Iterable[Hashable], vectors: Any) -> BitStore | RealStore:
     rows = list(labels.values()) if vectors is None and isinstance(labels, Mapping) else vectors
     return store_for(as_vectors(rows, "vectors", ndim=2))
 
-# %% ../nbs/01_algebra/04_codebook.ipynb #4f440e77
+# %% ../nbs/01_algebra/04_codebook.ipynb #ca7bbd97
 class _Labelled(Mapping[Hashable, np.ndarray]):
     def __init__(
         self, labels: Iterable[Hashable], vectors: ArrayLike | BitStore | RealStore | None = None
@@ -111,7 +111,7 @@ class _Labelled(Mapping[Hashable, np.ndarray]):
     def __len__(self) -> int:
         return len(self._labels)
 
-# %% ../nbs/01_algebra/04_codebook.ipynb #c22f26d6
+# %% ../nbs/01_algebra/04_codebook.ipynb #72dbcb6b
 class _Shown(_Labelled):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, _Labelled) or (self.labels, self.d) != (other.labels, other.d):
@@ -133,7 +133,7 @@ class _Shown(_Labelled):
         rows = [(GAP, GAP) if i is GAP else (self.labels[i], start(i)) for i in shorten(range(len(self)), 9)]
         return html_table(["label", "vector"], rows, repr(self))
 
-# %% ../nbs/01_algebra/04_codebook.ipynb #05a7bd3b
+# %% ../nbs/01_algebra/04_codebook.ipynb #c89c4e30
 @dataclass(frozen=True, slots=True)
 class Match:
     "A label found by cleanup, and the query's similarity to its vector."
@@ -141,7 +141,7 @@ class Match:
     label: Any
     similarity: float
 
-# %% ../nbs/01_algebra/04_codebook.ipynb #9106f73e
+# %% ../nbs/01_algebra/04_codebook.ipynb #827810cc
 def _best(store: BitStore | RealStore, queries: np.ndarray) -> tuple[Any, Any]:
     "The best row and its similarity: numbers for one query, arrays for a batch."
     if not store.n:
@@ -174,7 +174,7 @@ def _match(book: _Labelled, query: np.ndarray, row: int, score: float, threshold
         return Match(book.labels[row], score)
     return None
 
-# %% ../nbs/01_algebra/04_codebook.ipynb #1fc78e05
+# %% ../nbs/01_algebra/04_codebook.ipynb #0abeb3f1
 class Codebook(_Shown):
     "A read-only mapping of labels to hypervectors, made from `labels` and `vectors` or from one mapping."
 

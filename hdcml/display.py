@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['GAP', 'shorten', 'html_table']
 
-# %% ../nbs/00_groundwork/02_display.ipynb #908755a0
+# %% ../nbs/00_groundwork/02_display.ipynb #97d4e7e4
 from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
-# %% ../nbs/00_groundwork/02_display.ipynb #7fdea99e
+# %% ../nbs/00_groundwork/02_display.ipynb #eb1b0aad
 GAP = "…"
 
 
@@ -21,7 +21,7 @@ def shorten(sequence: Sequence[Any], limit: int = 12) -> list[Any]:
         return list(sequence)
     return [*(sequence[i] for i in range(limit - tail)), GAP, *(sequence[i] for i in range(n - tail, n))]
 
-# %% ../nbs/00_groundwork/02_display.ipynb #06e01241
+# %% ../nbs/00_groundwork/02_display.ipynb #90c6e0f9
 def _cells(tag: str, values: Iterable[Any]) -> str:
     texts = (f"{value:.3f}" if isinstance(value, float) else str(value) for value in values)
     cut = (text if len(text) <= 240 else text[:239] + GAP for text in texts)

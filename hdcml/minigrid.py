@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['HEADINGS', 'perceive']
 
-# %% ../nbs/06_agent/04_minigrid.ipynb #80eba287
+# %% ../nbs/06_agent/04_minigrid.ipynb #60623d78
 from functools import lru_cache
 from typing import Any
 
 from .agent.scenes import Frame, Scene
 from .checks import brief, require
 
-# %% ../nbs/06_agent/04_minigrid.ipynb #0235a3c4
+# %% ../nbs/06_agent/04_minigrid.ipynb #1858cfdd
 _MiniGridEnv = require("minigrid.minigrid_env", "minigrid").MiniGridEnv
 
-# %% ../nbs/06_agent/04_minigrid.ipynb #60f47f56
+# %% ../nbs/06_agent/04_minigrid.ipynb #7dcfcdc0
 HEADINGS = ((1, 0), (0, 1), (-1, 0), (0, -1))
 
 
@@ -38,7 +38,7 @@ def _grid_frame(width: int, height: int) -> Frame:
         moves[x, y, heading] = {name: pose for name, pose in near.items() if pose in places}
     return Frame(("front", "hand"), places, moves, incidental=("color",))
 
-# %% ../nbs/06_agent/04_minigrid.ipynb #b5a458ed
+# %% ../nbs/06_agent/04_minigrid.ipynb #9975ad4c
 def _describe(obj: Any, otherwise: str) -> dict[str, str]:
     if obj is None:
         return {"type": otherwise}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['blocks', 'frozen', 'RealStore', 'is_bipolar', 'pack', 'BitStore', 'store_for']
 
-# %% ../nbs/01_algebra/03_stores.ipynb #573ceb4c
+# %% ../nbs/01_algebra/03_stores.ipynb #b612906e
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,7 @@ import numpy as np
 from .algebra import unpack, with_lengths
 from .checks import check_size
 
-# %% ../nbs/01_algebra/03_stores.ipynb #0289e743
+# %% ../nbs/01_algebra/03_stores.ipynb #be1412ce
 def blocks(n: int, row_size: int, budget: int = 2**23) -> Iterator[slice]:
     "Slices that cover `n` rows, each with about `budget` entries at most."
     step = max(1, budget // max(1, row_size))
@@ -27,7 +27,7 @@ def frozen(x: np.ndarray) -> np.ndarray:
     "A copy of `x` that cannot be changed."
     return np.frombuffer(x.tobytes(), x.dtype).reshape(x.shape)
 
-# %% ../nbs/01_algebra/03_stores.ipynb #8008d23d
+# %% ../nbs/01_algebra/03_stores.ipynb #5e2fcf7b
 class RealStore:
     "Vectors of any real values, searched by a `float32` matrix product."
 
@@ -63,7 +63,7 @@ def _pick(values: np.ndarray, largest: bool) -> tuple[Any, Any]:
     rows = values.argmax(axis=-1) if largest else values.argmin(axis=-1)
     return rows, values[rows] if values.ndim == 1 else values[np.arange(len(values)), rows]
 
-# %% ../nbs/01_algebra/03_stores.ipynb #9cd5ce5e
+# %% ../nbs/01_algebra/03_stores.ipynb #f5408082
 def is_bipolar(x: np.ndarray) -> bool:
     "Is every entry +1 or −1?"
     return bool(np.count_nonzero(np.abs(x) == 1) == x.size)
@@ -73,7 +73,7 @@ def pack(x: np.ndarray) -> np.ndarray:
     "Bipolar vectors as bits, eight to a byte, with zeros past `d`."
     return np.packbits(x > 0, axis=-1)
 
-# %% ../nbs/01_algebra/03_stores.ipynb #22abe57d
+# %% ../nbs/01_algebra/03_stores.ipynb #03b62126
 def _padded(bits: np.ndarray) -> np.ndarray:
     n_bytes = bits.shape[-1]
     rows = np.zeros((bits.size // n_bytes, n_bytes + -n_bytes % 64), np.uint8)
@@ -93,7 +93,7 @@ def _closest(queries: np.ndarray, tiles: list[Any]) -> tuple[np.ndarray, np.ndar
     tile, distances = _pick(least.T, False)
     return tile * tiles[0].width + rows[tile, np.arange(len(tile))], distances
 
-# %% ../nbs/01_algebra/03_stores.ipynb #95215040
+# %% ../nbs/01_algebra/03_stores.ipynb #17da5e1b
 class BitStore:
     "Bipolar vectors as packed bits, searched by Hamming distance."
 
@@ -145,7 +145,7 @@ class BitStore:
         )
         return rows, (self.d - 2.0 * distances) / self.d
 
-# %% ../nbs/01_algebra/03_stores.ipynb #074912b6
+# %% ../nbs/01_algebra/03_stores.ipynb #db790b51
 def store_for(vectors: np.ndarray) -> BitStore | RealStore:
     "The fastest store that holds a batch of `vectors` exactly."
     parts = [vectors[block] for block in blocks(*vectors.shape)] or [vectors]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_RUNS', 'sweep']
 
-# %% ../nbs/00_groundwork/04_sweeps.ipynb #99b717e0
+# %% ../nbs/00_groundwork/04_sweeps.ipynb #4702626a
 import itertools
 import math
 import sys
@@ -21,7 +21,7 @@ from tqdm.auto import tqdm
 
 from .checks import Seed, as_count, as_rng, brief, check_kind
 
-# %% ../nbs/00_groundwork/04_sweeps.ipynb #40bdb6fd
+# %% ../nbs/00_groundwork/04_sweeps.ipynb #611ee31f
 MAX_RUNS = 10_000_000
 _LISTS = (Sequence, Iterator, MappingView, np.ndarray, pd.Series, pd.Index)
 
@@ -41,7 +41,7 @@ def _levels(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
             raise ValueError(f"the setting {name!r} has no values; give it at least one")
     return levels
 
-# %% ../nbs/00_groundwork/04_sweeps.ipynb #294532dc
+# %% ../nbs/00_groundwork/04_sweeps.ipynb #f0d909d5
 @lru_cache(maxsize=1)
 def _thread_pools(modules_loaded: int) -> ThreadpoolController:
     "Finding the pools is slow, and only an import can add one."
@@ -62,7 +62,7 @@ def _run(
             raise ValueError(f"the trial returned {min(clash)!r}, which is already a column; rename it")
     return [{**known, **row} for row in rows]
 
-# %% ../nbs/00_groundwork/04_sweeps.ipynb #0d01d38b
+# %% ../nbs/00_groundwork/04_sweeps.ipynb #6f11e4c1
 def sweep(
     trial: Callable[..., Any],  # trial(**settings, rng=generator) gives a dict or a list of dicts
     grid: Mapping[str, Any] | None = None,  # the values of each setting; every combination is run

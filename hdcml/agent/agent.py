@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EXPLORED_SITUATIONS', 'explore', 'Experience', 'SchemaAgent']
 
-# %% ../../nbs/06_agent/08_agent.ipynb #0f48d451
+# %% ../../nbs/06_agent/08_agent.ipynb #d1f237df
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -22,7 +22,7 @@ from ..schemas.encoder import SchemaEncoder
 from ..schemas.memory import SchemaMemory
 from ..schemas.schema import Schema
 
-# %% ../../nbs/06_agent/08_agent.ipynb #17c4108f
+# %% ../../nbs/06_agent/08_agent.ipynb #a0e8cb73
 EXPLORED_SITUATIONS = 100
 
 
@@ -55,7 +55,7 @@ def explore(attempt: Attempt, tries: defaultdict[tuple[Context, int], float]) ->
             tries[kind(step.scene.view), step.action] += 0.25 if step.result and not step.schema else 1
             yield step
 
-# %% ../../nbs/06_agent/08_agent.ipynb #d52aceb2
+# %% ../../nbs/06_agent/08_agent.ipynb #737b2d79
 class Experience:
     "All that an agent has tried, and what came of it."
 
@@ -84,7 +84,7 @@ class Experience:
         )
         return list(map(_claim, old)) != list(map(_claim, new))
 
-# %% ../../nbs/06_agent/08_agent.ipynb #76d65b41
+# %% ../../nbs/06_agent/08_agent.ipynb #62c6a800
 def _claim(schema: Schema) -> tuple[Any, Any]:
     return schema.context, schema.result
 
@@ -108,7 +108,7 @@ def _reconcile(
             kept.append(schema)
     return kept
 
-# %% ../../nbs/06_agent/08_agent.ipynb #b287ebf8
+# %% ../../nbs/06_agent/08_agent.ipynb #6171fa24
 class SchemaAgent:
     "An agent that learns schemas by acting and plans with CMLs. `perceive(env)` must return a `Scene`."
 

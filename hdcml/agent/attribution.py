@@ -6,7 +6,7 @@
 __all__ = ['Condition', 'Rule', 'SIGNIFICANT', 'MAX_FACTS', 'MAX_RESULTS', 'Tally', 'Reader', 'Evidence', 'g_statistic',
            'learn_schemas']
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #433abf0e
+# %% ../../nbs/06_agent/03_attribution.ipynb #e798964b
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ from ..schemas.objects import Not
 from ..schemas.schema import Schema
 from ..stores import blocks
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #0d32b87e
+# %% ../../nbs/06_agent/03_attribution.ipynb #cd633a9b
 @dataclass(frozen=True)
 class Reader:
     "Encodes contexts, flips a fraction `noise` of each vector's signs, and reads facts back."
@@ -50,7 +50,7 @@ class Reader:
         vectors = [self.encoder.encode({name: value for name, value, _ in context}) for context in contexts]
         return np.array(vectors, np.int8).reshape(-1, self.encoder.d)
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #64a3f5f6
+# %% ../../nbs/06_agent/03_attribution.ipynb #5e4daf47
 def _check_reading(contexts: Sequence[Context], facts: Sequence[Fact], read: np.ndarray, d: int) -> None:
     for context, row in zip(contexts, read.tolist(), strict=True):
         true = {fact[:2] for fact in context}
@@ -63,7 +63,7 @@ def _check_reading(contexts: Sequence[Context], facts: Sequence[Fact], read: np.
                 f"memory=SchemaMemory(SchemaEncoder(d={enough})), whose encoder has no numeric ranges"
             )
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #289ac012
+# %% ../../nbs/06_agent/03_attribution.ipynb #cc4aedb8
 Condition: TypeAlias = tuple[int, bool]  # the fact's column, and whether it must hold
 Rule: TypeAlias = list[Condition]
 
@@ -94,7 +94,7 @@ class Evidence(NamedTuple):
         "Each fact's likeness to the bundle of successes minus the bundle of failures."
         return (self.yes / self.yes.sum() - self.no / self.no.sum()) @ self.strengths
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #c6231d90
+# %% ../../nbs/06_agent/03_attribution.ipynb #3dd90d88
 SIGNIFICANT = 10.83
 
 
@@ -109,7 +109,7 @@ def g_statistic(yes: int, no: int, yes_outside: int, no_outside: int) -> float:
     apart = _log_likelihood(yes, no) + _log_likelihood(yes_outside, no_outside)
     return 2 * (apart - _log_likelihood(yes + yes_outside, no + no_outside))
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #71aa921a
+# %% ../../nbs/06_agent/03_attribution.ipynb #9c965968
 def _proposals(evidence: Evidence, negate_freely: bool) -> Iterator[tuple[int, list[Condition]]]:
     "Groups of conditions that are worth a test, each with its rank, the preferred ones first."
     order = np.argsort(-evidence.contrast()).tolist()
@@ -121,7 +121,7 @@ def _proposals(evidence: Evidence, negate_freely: bool) -> Iterator[tuple[int, l
             if group:
                 yield rank, group
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #3936c96d
+# %% ../../nbs/06_agent/03_attribution.ipynb #76bb173d
 def _next_condition(evidence: Evidence, bar: float, negate_freely: bool) -> Condition | None:
     if not evidence.no.any():
         return None
@@ -135,7 +135,7 @@ def _next_condition(evidence: Evidence, bar: float, negate_freely: bool) -> Cond
             best, best_score = condition, score
     return best if evidence.yes.sum() <= evidence.no.sum() else None
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #835c6cf3
+# %% ../../nbs/06_agent/03_attribution.ipynb #c2e20a2b
 def _grow(evidence: Evidence, bar: float, negate_freely: bool) -> Rule:
     rule: Rule = []
     while condition := _next_condition(evidence.where(evidence.meets(rule)), bar, negate_freely):
@@ -149,7 +149,7 @@ def _grow(evidence: Evidence, bar: float, negate_freely: bool) -> Rule:
             rule = others
     return rule
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #45be60ce
+# %% ../../nbs/06_agent/03_attribution.ipynb #468349fd
 def _cover(evidence: Evidence, bar: float, negate_freely: bool) -> Iterator[Rule]:
     while evidence.yes.any():
         rule = _grow(evidence, bar, negate_freely)
@@ -159,7 +159,7 @@ def _cover(evidence: Evidence, bar: float, negate_freely: bool) -> Iterator[Rule
         yield rule
         evidence = evidence.where(~evidence.meets(rule))
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #2866fc03
+# %% ../../nbs/06_agent/03_attribution.ipynb #e115b3a2
 def _cost(rules: list[Rule], evidence: Evidence) -> float:
     fit = size = 0.0
     for rule in rules:
@@ -176,7 +176,7 @@ def _best_rules(evidence: Evidence) -> list[Rule]:
     accounts = [list(_cover(evidence, bar, freely)) for freely in (False, True) for bar in bars]
     return min(accounts, key=lambda rules: _cost(rules, evidence))
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #2a46a6e6
+# %% ../../nbs/06_agent/03_attribution.ipynb #ca1bc621
 def _as_conditions(rule: Rule, facts: list[Fact]) -> dict[str, Any]:
     barred = [facts[column] for column, wanted in rule if not wanted]
     negations = {
@@ -185,7 +185,7 @@ def _as_conditions(rule: Rule, facts: list[Fact]) -> dict[str, Any]:
     needed = {facts[column].name: facts[column].value for column, wanted in rule if wanted}
     return dict(sorted((negations | needed).items()))
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #74471ba9
+# %% ../../nbs/06_agent/03_attribution.ipynb #640c4a55
 MAX_FACTS, MAX_RESULTS = 1000, 100
 
 
@@ -201,7 +201,7 @@ def _check_variety(facts: list[Fact], results: Counter[Result]) -> None:
                 "have perceive report it more coarsely or leave it out"
             )
 
-# %% ../../nbs/06_agent/03_attribution.ipynb #aab1ba0d
+# %% ../../nbs/06_agent/03_attribution.ipynb #d4a8652d
 Tally: TypeAlias = Mapping[Context, Counter[Result]]
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Step', 'Episode', 'Attempt', 'play']
 
-# %% ../../nbs/06_agent/07_episodes.ipynb #4d4898d8
+# %% ../../nbs/06_agent/07_episodes.ipynb #8c4c730e
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from ..display import html_table
 from ..schemas.memory import SchemaMemory
 from ..schemas.schema import Schema
 
-# %% ../../nbs/06_agent/07_episodes.ipynb #f80306e9
+# %% ../../nbs/06_agent/07_episodes.ipynb #7239da7c
 @dataclass(frozen=True)
 class Step:
     "One action, with the scene before it and the reason for it."
@@ -43,7 +43,7 @@ class Step:
         record = f"{schema.successes} of {schema.trials}" if schema.trials else "given"
         return f"{schema.describe()}; action {self.action}; {expected}; {record}"
 
-# %% ../../nbs/06_agent/07_episodes.ipynb #68098dbb
+# %% ../../nbs/06_agent/07_episodes.ipynb #e19838a5
 @dataclass(frozen=True, repr=False)
 class Episode:
     "What an agent did in one episode, and the `reason` why it stopped."
@@ -72,7 +72,7 @@ class Episode:
         ]
         return html_table(("step", "sub-goal", "schema", "as predicted"), rows, repr(self))
 
-# %% ../../nbs/06_agent/07_episodes.ipynb #d7368f67
+# %% ../../nbs/06_agent/07_episodes.ipynb #30ffc4f1
 def _actions_of(env: Any) -> range:
     space: Any = getattr(env, "action_space", None)
     if not isinstance(getattr(space, "n", None), Integral) or getattr(space, "shape", None):
@@ -93,7 +93,7 @@ def _look(perceive: Callable[[Any], Scene], env: Any, before: Scene | None = Non
         )
     return scene
 
-# %% ../../nbs/06_agent/07_episodes.ipynb #13fe14e2
+# %% ../../nbs/06_agent/07_episodes.ipynb #1173b860
 class Attempt:
     "An episode under way in `env`, which is reset with `seed`."
 
@@ -133,12 +133,12 @@ class Attempt:
             if self.ending or not step.as_predicted or self.scene.things != step.scene.things:
                 return
 
-# %% ../../nbs/06_agent/07_episodes.ipynb #23690af5
+# %% ../../nbs/06_agent/07_episodes.ipynb #d873ca5f
 def _foresee(model: Model, scene: Scene, exact_first: bool) -> Imagined:
     first = imagine(model, scene, model.winning, exact=exact_first)
     return first if first.has_goal else imagine(model, scene, model.winning, exact=not exact_first)
 
-# %% ../../nbs/06_agent/07_episodes.ipynb #27e47497
+# %% ../../nbs/06_agent/07_episodes.ipynb #bbd08bd6
 _ENDINGS = {
     "success": "it reached the reward",
     "failure": "the episode ended without a reward",

@@ -6,7 +6,7 @@
 __all__ = ['Region', 'POSES_PER_DEED', 'Way', 'Goal', 'NOW', 'GOAL', 'MAX_SITUATIONS', 'POSES_PER_SITUATION', 'Prediction',
            'Model', 'patience', 'walks', 'Situation', 'Imagined', 'imagine']
 
-# %% ../../nbs/06_agent/05_imagination.ipynb #8ff0b9ec
+# %% ../../nbs/06_agent/05_imagination.ipynb #ea1f9c66
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -33,7 +33,7 @@ from ..schemas.memory import SchemaMemory
 from ..schemas.objects import Not
 from ..schemas.schema import Schema
 
-# %% ../../nbs/06_agent/05_imagination.ipynb #0149346b
+# %% ../../nbs/06_agent/05_imagination.ipynb #7124d745
 class Prediction(NamedTuple):
     "What a schema expects of its action."
 
@@ -46,7 +46,7 @@ class Prediction(NamedTuple):
         entries = dict(self.result)
         return entries.get("outcome", "walk" if entries.keys() == {"pose"} else "deed")
 
-# %% ../../nbs/06_agent/05_imagination.ipynb #59b8b4ac
+# %% ../../nbs/06_agent/05_imagination.ipynb #8d93c50d
 def _mentioned_facts(memory: SchemaMemory) -> list[Fact]:
     facts = []
     for schema in memory:
@@ -64,7 +64,7 @@ def _mentioned_facts(memory: SchemaMemory) -> list[Fact]:
             facts += [Fact(name, value) for value in values]
     return list(dict.fromkeys(facts))
 
-# %% ../../nbs/06_agent/05_imagination.ipynb #3b5ec6bb
+# %% ../../nbs/06_agent/05_imagination.ipynb #26073333
 class Model:
     "What the schemas in `memory` predict, for one episode in one `frame`."
 
@@ -110,13 +110,13 @@ class Model:
             self.regions.clear()
         return False
 
-# %% ../../nbs/06_agent/05_imagination.ipynb #e5ab85d4
+# %% ../../nbs/06_agent/05_imagination.ipynb #b57b86ee
 def patience(schema: Schema) -> int:
     "How many failures in a row refute a prediction by `schema`: from 5 to 17."
     failure_rate = 1 - min(max(schema.reliability, 0.5), 0.9)
     return round(math.log(1e-5) / math.log(failure_rate))
 
-# %% ../../nbs/06_agent/05_imagination.ipynb #24647787
+# %% ../../nbs/06_agent/05_imagination.ipynb #6f12935d
 Region: TypeAlias = dict[View, list[Hashable]]
 
 
@@ -142,7 +142,7 @@ def _flood(model: Model, things: Things, start: Hashable) -> Region:
                 queue.append(after)
     return region
 
-# %% ../../nbs/06_agent/05_imagination.ipynb #581ee85a
+# %% ../../nbs/06_agent/05_imagination.ipynb #48e71a33
 def _region(model: Model, things: Things, start: Hashable) -> Region:
     key = (start, frozenset(things.items()))
     if key not in model.regions:
@@ -151,7 +151,7 @@ def _region(model: Model, things: Things, start: Hashable) -> Region:
         model.regions[key] = _flood(model, things, start)
     return model.regions[key]
 
-# %% ../../nbs/06_agent/05_imagination.ipynb #cdcc7519
+# %% ../../nbs/06_agent/05_imagination.ipynb #a0383566
 POSES_PER_DEED = 4
 
 
@@ -167,7 +167,7 @@ class Situation(NamedTuple):
             return frozenset(self.things.items()), frozenset().union(*self.region.values())
         return frozenset(Counter(self.things.values()).items()), frozenset(self.region)
 
-# %% ../../nbs/06_agent/05_imagination.ipynb #e46cffba
+# %% ../../nbs/06_agent/05_imagination.ipynb #faf940e8
 Way: TypeAlias = tuple[Hashable, int]  # a pose, and the action to take there
 
 
@@ -181,7 +181,7 @@ def _deeds(model: Model, situation: Situation, exact: bool) -> Iterator[tuple[Wa
                     if after is not None:
                         yield (pose, action), Situation(things, _region(model, things, after))
 
-# %% ../../nbs/06_agent/05_imagination.ipynb #e3666b49
+# %% ../../nbs/06_agent/05_imagination.ipynb #83c10ad4
 Goal: TypeAlias = Callable[[View], Sequence[int]]
 
 
@@ -193,7 +193,7 @@ def _goal_ways(model: Model, situation: Situation, goal: Goal) -> list[Way]:
                 ways += [(pose, action) for action in wanted if (pose, view, action) not in model.refuted][:1]
     return ways
 
-# %% ../../nbs/06_agent/05_imagination.ipynb #9a169e70
+# %% ../../nbs/06_agent/05_imagination.ipynb #bb9012e5
 NOW, GOAL = 0, -1
 
 
@@ -220,7 +220,7 @@ class Imagined:
             if tail == NOW:
                 self.ways[head] += ways
 
-# %% ../../nbs/06_agent/05_imagination.ipynb #28a5ddce
+# %% ../../nbs/06_agent/05_imagination.ipynb #2a77bdb1
 MAX_SITUATIONS, POSES_PER_SITUATION = 1000, 1000
 
 

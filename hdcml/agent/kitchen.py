@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['ACTIONS', 'Kitchen', 'perceive_kitchen']
 
-# %% ../../nbs/06_agent/02_kitchen.ipynb #47216b89
+# %% ../../nbs/06_agent/02_kitchen.ipynb #3b76c83f
 from types import SimpleNamespace
 from typing import Any
 
 from .scenes import Frame, Scene
 from ..checks import as_count, as_number, as_rng
 
-# %% ../../nbs/06_agent/02_kitchen.ipynb #905c391b
+# %% ../../nbs/06_agent/02_kitchen.ipynb #024a3974
 ACTIONS = ("fill", "switch", "boil", "add bag", "shoo", "pour")
 
 
@@ -31,7 +31,7 @@ def _act(things: dict[str, dict[str, str]], action: str) -> bool:
         cat["on"] = "rug"
     return action == "pour" and kettle["water"] == "hot" and cat["on"] != "table"
 
-# %% ../../nbs/06_agent/02_kitchen.ipynb #33613293
+# %% ../../nbs/06_agent/02_kitchen.ipynb #32bf679a
 class Kitchen:
     "A world for making tea, with Gymnasium's interface. A share `failures` of all actions does nothing."
 
@@ -58,7 +58,7 @@ class Kitchen:
         poured = self._rng.random() >= self.failures and _act(self.things, name)
         return self.things, float(poured and self.things["cup"]["holds"] == "bag"), poured, False, {}
 
-# %% ../../nbs/06_agent/02_kitchen.ipynb #67e591f3
+# %% ../../nbs/06_agent/02_kitchen.ipynb #adafdde0
 _FRAME = Frame(("kettle", "socket", "cup", "cat"), incidental=("color",))
 
 

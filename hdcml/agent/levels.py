@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['TRANSFERS', 'Recolored', 'WrongKey', 'make_level', 'success_rate']
 
-# %% ../../nbs/06_agent/10_levels.ipynb #ef4b4ce5
+# %% ../../nbs/06_agent/10_levels.ipynb #77504c9d
 from typing import Any
 
 from .agent import SchemaAgent
 from ..checks import as_count, as_number, as_rng, require
 
-# %% ../../nbs/06_agent/10_levels.ipynb #0c0ac293
+# %% ../../nbs/06_agent/10_levels.ipynb #dbb4f00e
 _ = require("minigrid", "minigrid")
 
-# %% ../../nbs/06_agent/10_levels.ipynb #928b68f7
+# %% ../../nbs/06_agent/10_levels.ipynb #64a145df
 import gymnasium as gym
 from minigrid.core.actions import Actions
 from minigrid.core.constants import COLOR_NAMES
@@ -22,7 +22,7 @@ from minigrid.core.world_object import Door, Key
 from minigrid.envs import DoorKeyEnv
 from minigrid.wrappers import StochasticActionWrapper
 
-# %% ../../nbs/06_agent/10_levels.ipynb #0684e0e2
+# %% ../../nbs/06_agent/10_levels.ipynb #d629044c
 class Recolored(gym.Wrapper):
     "A MiniGrid level whose colours are shuffled at every reset."
 
@@ -35,7 +35,7 @@ class Recolored(gym.Wrapper):
             obj.color = paint[obj.color]
         return world.gen_obs(), info
 
-# %% ../../nbs/06_agent/10_levels.ipynb #b076e67f
+# %% ../../nbs/06_agent/10_levels.ipynb #eff86900
 class WrongKey(DoorKeyEnv):
     "DoorKey with two keys of different `colors`, one of which fits."
 
@@ -53,7 +53,7 @@ class WrongKey(DoorKeyEnv):
         door.color = key.color = right
         self.place_obj(Key(wrong), size=(wall, height))
 
-# %% ../../nbs/06_agent/10_levels.ipynb #c54d8e42
+# %% ../../nbs/06_agent/10_levels.ipynb #a12e2949
 _WRONG_KEYS = {"WrongKey-6x6": (6, ["red", "yellow"]), "WrongKey-12x12": (12, ["blue", "green", "purple"])}
 
 
@@ -69,7 +69,7 @@ def make_level(name: str, shuffle: int = 0, failures: float = 0.0) -> gym.Env:
     order = as_rng(as_count(shuffle, "shuffle", 0)).permutation(env.action_space.n)
     return gym.wrappers.TransformAction(env, order.__getitem__, env.action_space)
 
-# %% ../../nbs/06_agent/10_levels.ipynb #aab860a3
+# %% ../../nbs/06_agent/10_levels.ipynb #f0222882
 TRANSFERS = {
     "DoorKey-6x6": ("DoorKey-8x8", "DoorKey-16x16", "DoorKey-8x8 recoloured", "DoorKey-16x16 recoloured"),
     "UnlockPickup": ("UnlockPickup",),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Done', 'pose_graph', 'wire', 'Leg', 'next_leg']
 
-# %% ../../nbs/06_agent/06_planning.ipynb #8c1e6780
+# %% ../../nbs/06_agent/06_planning.ipynb #84e4aa21
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from ..checks import Seed
 from ..cml.module import CML
 from ..orchestration.hierarchies import MappingHierarchy
 
-# %% ../../nbs/06_agent/06_planning.ipynb #5dcde10c
+# %% ../../nbs/06_agent/06_planning.ipynb #399c8133
 class Done(NamedTuple):
     "The node of the lower CML at which a sub-goal has been achieved."
 
@@ -37,7 +37,7 @@ def pose_graph(model: Model, imagined: Imagined) -> nx.DiGraph:
         graph.add_edges_from((pose, Done(subgoal), {"action": action}) for pose, action in ways)
     return graph
 
-# %% ../../nbs/06_agent/06_planning.ipynb #e573da9d
+# %% ../../nbs/06_agent/06_planning.ipynb #0b7a1844
 def wire(imagined: Imagined, poses: nx.DiGraph, rng: Seed) -> MappingHierarchy:
     "A CML over the `imagined` sub-goals, mapped on to a CML over the graph of `poses`."
     table = {node: {"body": Done(node)} if node in imagined.ways else {} for node in imagined.graph}
@@ -45,7 +45,7 @@ def wire(imagined: Imagined, poses: nx.DiGraph, rng: Seed) -> MappingHierarchy:
     subgoals, body = CML.from_graph(imagined.graph, d, rng=rng), CML.from_graph(poses, d, rng=rng)
     return MappingHierarchy(subgoals, {"body": body}, table)
 
-# %% ../../nbs/06_agent/06_planning.ipynb #ea963c4c
+# %% ../../nbs/06_agent/06_planning.ipynb #0d820dc3
 class Leg(NamedTuple):
     "The next sub-goal in words, and the actions that should achieve it."
 

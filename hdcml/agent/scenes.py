@@ -6,7 +6,7 @@
 __all__ = ['Thing', 'Things', 'View', 'PLAIN', 'COMPARISON', 'INCIDENTAL', 'Context', 'Result', 'Frame', 'Scene', 'Fact',
            'context_of', 'result_of', 'apply_result', 'as_result', 'name_thing', 'tell']
 
-# %% ../../nbs/06_agent/01_scenes.ipynb #f0fde24c
+# %% ../../nbs/06_agent/01_scenes.ipynb #fb799508
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ..checks import brief, check_kind
 from ..schemas.objects import freeze
 
-# %% ../../nbs/06_agent/01_scenes.ipynb #2764ac0a
+# %% ../../nbs/06_agent/01_scenes.ipynb #fa78a62c
 Thing: TypeAlias = tuple[tuple[str, Any], ...]
 Things: TypeAlias = dict[Hashable, Thing]
 View: TypeAlias = tuple[Thing, ...]
@@ -39,7 +39,7 @@ def _as_thing(place: Hashable, thing: Any) -> Thing:
             f"such as {{'type': 'door'}}, not {brief(thing)}"
         ) from None
 
-# %% ../../nbs/06_agent/01_scenes.ipynb #e959c248
+# %% ../../nbs/06_agent/01_scenes.ipynb #872482ab
 def _as_names(names: Any, what: str) -> tuple[str, ...]:
     check_kind(names, what, Collection, "a list of names")
     listed = (names,) if isinstance(names, str) else tuple(names)
@@ -58,7 +58,7 @@ def _by_pose(table: Any, what: str, kind: Any, entry: str) -> Mapping[Any, Any]:
         check_kind(value, f"{what}[{brief(pose)}]", kind, entry)
     return table or {}
 
-# %% ../../nbs/06_agent/01_scenes.ipynb #98a56ce7
+# %% ../../nbs/06_agent/01_scenes.ipynb #2b399ec5
 class Frame:
     "The geometry of a world: what is in view from each pose, and which poses lie next to it."
 
@@ -94,7 +94,7 @@ class Frame:
         "The thing in each slot."
         return tuple([things[place] for place in self.places[pose]])
 
-# %% ../../nbs/06_agent/01_scenes.ipynb #1ed872cd
+# %% ../../nbs/06_agent/01_scenes.ipynb #cf3dc892
 class Scene:
     "One observation: the `things` by place, and the agent's `pose` in a `frame`. By default all is in view."
 
@@ -122,7 +122,7 @@ class Scene:
         )
         return f"Scene({len(self.things)} things, pose={self.pose!r}, {seen})"
 
-# %% ../../nbs/06_agent/01_scenes.ipynb #d67cfe2d
+# %% ../../nbs/06_agent/01_scenes.ipynb #3f3def73
 PLAIN, COMPARISON, INCIDENTAL = range(3)
 
 
@@ -151,7 +151,7 @@ def context_of(view: View, frame: Frame) -> Context:
             facts.append(Fact(f"{a}.{name} vs {b}.{name}", verdict, COMPARISON))
     return tuple(facts)
 
-# %% ../../nbs/06_agent/01_scenes.ipynb #df5bf922
+# %% ../../nbs/06_agent/01_scenes.ipynb #253f5026
 Result: TypeAlias = tuple[tuple[str, Any], ...]
 
 
@@ -172,7 +172,7 @@ def result_of(before: Scene, after: Scene, outcome: str | None = None) -> Result
             }
     return tuple(sorted(result.items()))
 
-# %% ../../nbs/06_agent/01_scenes.ipynb #52e94b45
+# %% ../../nbs/06_agent/01_scenes.ipynb #380d2038
 def apply_result(result: Result, things: Things, pose: Hashable, frame: Frame) -> tuple[Things, Hashable]:
     "The things and the pose after `result` has come about."
     places, after = dict(zip(frame.slots, frame.places[pose], strict=True)), dict(things)
@@ -186,7 +186,7 @@ def apply_result(result: Result, things: Things, pose: Hashable, frame: Frame) -
             pose = frame.moves[pose].get(value)
     return after, pose
 
-# %% ../../nbs/06_agent/01_scenes.ipynb #b1e09577
+# %% ../../nbs/06_agent/01_scenes.ipynb #d34fabdb
 def _fits(key: Any, value: Any, slots: tuple[str, ...]) -> bool:
     if key in slots:
         return value in [f"from {slot}" for slot in slots]
@@ -205,7 +205,7 @@ def as_result(result: Any, frame: Frame) -> Result:
         )
     return tuple(sorted(result.items()))
 
-# %% ../../nbs/06_agent/01_scenes.ipynb #3217e3d4
+# %% ../../nbs/06_agent/01_scenes.ipynb #f1c76b75
 def name_thing(thing: Thing) -> str:
     "A thing in words, such as 'red locked door'."
     return " ".join(str(value) if isinstance(value, str) else f"{name}={value}" for name, value in thing)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_STEPS', 'as_label', 'as_triples', 'usual_outcomes']
 
-# %% ../../nbs/02_cml/07_experience.ipynb #81cbd571
+# %% ../../nbs/02_cml/07_experience.ipynb #6838cdb3
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import chain, pairwise
@@ -18,7 +18,7 @@ import numpy as np
 
 from ..checks import brief
 
-# %% ../../nbs/02_cml/07_experience.ipynb #baea794d
+# %% ../../nbs/02_cml/07_experience.ipynb #4fcc0fc7
 def as_label(value: Any) -> Hashable:
     "`value` with NumPy numbers as Python's, and lists, arrays and tensors as tuples."
     if hasattr(value, "tolist"):
@@ -31,7 +31,7 @@ def as_label(value: Any) -> Hashable:
         )
     return value
 
-# %% ../../nbs/02_cml/07_experience.ipynb #f1695968
+# %% ../../nbs/02_cml/07_experience.ipynb #5613f18b
 MAX_STEPS = 10_000_000
 
 
@@ -62,7 +62,7 @@ def _listed(items: Iterable[Any]) -> list[Any]:
             raise ValueError(f"there are more than {MAX_STEPS:,} steps; give each distinct step once")
     return listed
 
-# %% ../../nbs/02_cml/07_experience.ipynb #971aad30
+# %% ../../nbs/02_cml/07_experience.ipynb #0c25d4f6
 def _is_walk(item: Any) -> bool:
     if not _has_three(item):
         return _is_sequence(item) and (not isinstance(item, (tuple, list)) or all(map(_is_sequence, item)))
@@ -100,7 +100,7 @@ def as_triples(walks: Iterable[Any]) -> list[tuple[Any, Any, Any]]:
     except TypeError:
         return list(map(_as_triple, steps))
 
-# %% ../../nbs/02_cml/07_experience.ipynb #d613c90a
+# %% ../../nbs/02_cml/07_experience.ipynb #abca4229
 def usual_outcomes(triples: Iterable[tuple[Any, Any, Any]]) -> list[tuple[Any, Any, Any]]:
     "One triple for each (state, action): its most frequent outcome, or the first seen of several."
     counts = Counter(triples)

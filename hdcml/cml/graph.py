@@ -6,7 +6,7 @@
 __all__ = ['MAX_COST', 'Weight', 'Transitions', 'select', 'tidy', 'as_costs', 'check_graph', 'from_networkx', 'from_triples',
            'incidence', 'adjacency']
 
-# %% ../../nbs/02_cml/01_graph.ipynb #90abf3e6
+# %% ../../nbs/02_cml/01_graph.ipynb #9702b721
 import numbers
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -22,7 +22,7 @@ from scipy import sparse
 
 from ..checks import brief, check_kind
 
-# %% ../../nbs/02_cml/01_graph.ipynb #2045b4cd
+# %% ../../nbs/02_cml/01_graph.ipynb #8137ad78
 @dataclass(frozen=True, eq=False, repr=False)
 class Transitions:
     "A graph as read-only arrays with one entry for each action, sorted by the node that it leaves."
@@ -68,7 +68,7 @@ class Transitions:
     def __repr__(self) -> str:
         return f"Transitions of {self.n:,} nodes and {self.e:,} actions"
 
-# %% ../../nbs/02_cml/01_graph.ipynb #e5d64adc
+# %% ../../nbs/02_cml/01_graph.ipynb #90bc76e2
 def select(graph: Transitions, kept: np.ndarray) -> Transitions:
     "The same nodes with only the actions numbered in `kept`, in that order."
     actions = graph.actions and tuple(graph.actions[k] for k in kept.tolist())
@@ -84,7 +84,7 @@ def tidy(graph: Transitions) -> Transitions:
     order = graph.tails.argsort(kind="stable")
     return select(graph, order[graph.tails[order] != graph.heads[order]])
 
-# %% ../../nbs/02_cml/01_graph.ipynb #a239cad9
+# %% ../../nbs/02_cml/01_graph.ipynb #e18706b9
 MAX_COST = 1e290
 
 
@@ -117,7 +117,7 @@ def as_costs(values: Sequence[Any] | np.ndarray, edge: Callable[[int], object]) 
         )
     return costs
 
-# %% ../../nbs/02_cml/01_graph.ipynb #e46bf148
+# %% ../../nbs/02_cml/01_graph.ipynb #8fd1200e
 Weight: TypeAlias = Hashable | Callable[[Any, Any, dict[Any, Any]], float]
 
 
@@ -137,7 +137,7 @@ def _read_costs(weight: Weight, graph: Transitions, attributes: list[dict[Any, A
         values = [each.get(weight, 1) for each in attributes]
     return as_costs(values, lambda k: (graph.nodes[graph.tails[k]], graph.nodes[graph.heads[k]]))
 
-# %% ../../nbs/02_cml/01_graph.ipynb #e06865e3
+# %% ../../nbs/02_cml/01_graph.ipynb #4c3027ea
 def check_graph(graph: object) -> None:
     "Refuse anything but a networkx graph."
     check_kind(graph, "the graph", nx.Graph, "a networkx graph, such as nx.Graph(edges)")
@@ -172,7 +172,7 @@ def from_networkx(
         result = replace(result, actions=tuple(labels))
     return tidy(result)
 
-# %% ../../nbs/02_cml/01_graph.ipynb #307d261b
+# %% ../../nbs/02_cml/01_graph.ipynb #a75e70a5
 def from_triples(triples: Sequence[tuple[Any, Any, Any]], nodes: Iterable[Hashable] = ()) -> Transitions:
     "`Transitions` from (state, action, next state) triples. `nodes` are numbered first."
     starts, actions, ends = zip(*triples, strict=True) if triples else repeat((), 3)
@@ -181,7 +181,7 @@ def from_triples(triples: Sequence[tuple[Any, Any, Any]], nodes: Iterable[Hashab
     tails, heads = (np.fromiter(map(number.__getitem__, side), np.intp, len(side)) for side in (starts, ends))
     return tidy(Transitions(labels, tails, heads, np.ones(len(tails)), actions, directed=True))
 
-# %% ../../nbs/02_cml/01_graph.ipynb #6cee2be4
+# %% ../../nbs/02_cml/01_graph.ipynb #e018b0bd
 def incidence(graph: Transitions) -> sparse.csc_array:
     "$B$, of shape `(n, e)`: column k is −1 at the tail of action k and +1 at its head."
     ends = np.column_stack([graph.tails, graph.heads]).ravel()

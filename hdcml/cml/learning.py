@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ORTHOGONAL', 'SMOOTH', 'TOLERANCE', 'MAX_EPOCHS', 'Regime', 'Learned', 'train_from', 'delta_rule']
 
-# %% ../../nbs/02_cml/02_learning.ipynb #3dc2d8e6
+# %% ../../nbs/02_cml/02_learning.ipynb #e529b5f0
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from scipy.linalg.blas import saxpy, sdot, strmm
 from ..checks import Seed, as_rng, check_size
 from .graph import Transitions, incidence
 
-# %% ../../nbs/02_cml/02_learning.ipynb #6db07e20
+# %% ../../nbs/02_cml/02_learning.ipynb #ae8a39d9
 class Regime(NamedTuple):
     "The settings of the delta rule."
 
@@ -30,7 +30,7 @@ class Regime(NamedTuple):
 ORTHOGONAL = Regime(0.1, 1.0, 0.1, 0.1, unit_states=True)
 SMOOTH = Regime(0.1, 0.01, 0.1, 0.01, unit_states=False)
 
-# %% ../../nbs/02_cml/02_learning.ipynb #3937bcc0
+# %% ../../nbs/02_cml/02_learning.ipynb #2de2eb35
 class _Sums(NamedTuple):
     "The fixed parts of an epoch, with a row for each node."
 
@@ -50,7 +50,7 @@ def _sums(graph: Transitions, A: np.ndarray, rate: float) -> _Sums:
     laplacian = B @ B.T if graph.directed or rates.min() < rate else None
     return _Sums(B, arriving @ B.T, arriving @ A, laplacian, B @ A)
 
-# %% ../../nbs/02_cml/02_learning.ipynb #bb850568
+# %% ../../nbs/02_cml/02_learning.ipynb #44dac5e4
 TOLERANCE, MAX_EPOCHS = 1e-4, 5000
 
 
@@ -76,7 +76,7 @@ def _converge(S: np.ndarray, A: np.ndarray, sums: _Sums, regime: Regime) -> tupl
             return Z, history
     raise ValueError(f"training did not converge in {MAX_EPOCHS:,} epochs; use a larger d")
 
-# %% ../../nbs/02_cml/02_learning.ipynb #b2a55fa2
+# %% ../../nbs/02_cml/02_learning.ipynb #0c995abb
 def _compress(S: np.ndarray, sums: _Sums) -> tuple[np.ndarray, _Sums, Callable[[np.ndarray], np.ndarray]]:
     "The same problem in at most 2n dimensions, and the way back."
     n, d = S.shape
@@ -97,7 +97,7 @@ class Learned(NamedTuple):
     actions: np.ndarray  # (e, d)
     history: np.ndarray  # the prediction error before each epoch
 
-# %% ../../nbs/02_cml/02_learning.ipynb #4390a852
+# %% ../../nbs/02_cml/02_learning.ipynb #eaa92fde
 def train_from(graph: Transitions, S: np.ndarray, A: np.ndarray, regime: Regime = ORTHOGONAL) -> Learned:
     "Run the delta rule (eqs. 3-5) to convergence from the states `S`, `(n, d)`, and actions `A`, `(e, d)`."
     S, A = S.astype(np.float32, copy=False), A.astype(np.float32, copy=False)

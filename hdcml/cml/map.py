@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RULES', 'MAX_PINV_NODES', 'check_rule', 'check_costs', 'CognitiveMap']
 
-# %% ../../nbs/02_cml/08_map.ipynb #f9e84ff4
+# %% ../../nbs/02_cml/08_map.ipynb #7435db34
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -27,7 +27,7 @@ from .tuning import Geodesic, default_rule, tuned_ridge
 from ..codebook import Codebook
 from ..stores import frozen
 
-# %% ../../nbs/02_cml/08_map.ipynb #e9e21be7
+# %% ../../nbs/02_cml/08_map.ipynb #0808c50e
 RULES = ("pinv", "pinv-sign", "hebbian", "ridge", "geodesic")
 MAX_PINV_NODES = 5000
 
@@ -78,7 +78,7 @@ def _make_rule(name: str, graph: Transitions, states: Codebook, learned: Any, be
 def _named_rule(name: str | None, graph: Transitions, *parts: Any) -> tuple[str, Any]:
     return default_rule(graph) if name is None else (name, _make_rule(name, graph, *parts))
 
-# %% ../../nbs/02_cml/08_map.ipynb #921bc93a
+# %% ../../nbs/02_cml/08_map.ipynb #6070160c
 class _Map:
     def __init__(
         self,
@@ -136,7 +136,7 @@ class _Map:
         size = f"{self.graph.n:,} states and {self.graph.e:,} actions"
         return f"CML of {size}, d = {self.d:,}, {origin}, rule {self.rule!r}"
 
-# %% ../../nbs/02_cml/08_map.ipynb #ec187522
+# %% ../../nbs/02_cml/08_map.ipynb #ef8724e9
 def _bare(label: Any) -> str:
     return re.sub(r"[\s,'()]", "", str(label)).lower()
 
@@ -187,7 +187,7 @@ class _Planner(_Map):
             self.rule, *ends, graph.edges(), utility, graph.tails == node, None if choice == STUCK else choice
         )
 
-# %% ../../nbs/02_cml/08_map.ipynb #d3c0b2ea
+# %% ../../nbs/02_cml/08_map.ipynb #c4bb3cae
 def _edge_numbers(graph: Transitions, states: Codebook, edge: Any) -> list[int]:
     "The actions that a networkx edge, `(u, v)` or `(u, v, key)`, stands for."
     if not isinstance(edge, (tuple, list, np.ndarray)) or len(edge) not in (2, 3):
@@ -230,7 +230,7 @@ def _checked_graph(
         nodes, tails.astype(np.intp), heads.astype(np.intp), as_costs(costs, int), actions, True
     )
 
-# %% ../../nbs/02_cml/08_map.ipynb #e6f9a36c
+# %% ../../nbs/02_cml/08_map.ipynb #ccf48156
 class CognitiveMap(_Planner):
     "A graph, its state vectors and a rule: a CML without the call of eq. 16. Make one with `CML`."
 

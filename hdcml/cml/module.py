@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CML']
 
-# %% ../../nbs/02_cml/09_module.ipynb #9ce859b1
+# %% ../../nbs/02_cml/09_module.ipynb #441a9b31
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
@@ -25,7 +25,7 @@ from .planning import STUCK, Policy, failure
 from .pseudoinverse import Readout
 from ..codebook import Codebook, Match
 
-# %% ../../nbs/02_cml/09_module.ipynb #846347cf
+# %% ../../nbs/02_cml/09_module.ipynb #5fa14ef4
 def _twins(states: Codebook, i: int, j: int) -> ValueError:
     names = f"{brief(states.labels[i])} and {brief(states.labels[j])}"
     return ValueError(f"{names} have the same state vector; use a larger d or distinct states")
@@ -70,7 +70,7 @@ class _Recognizer:
             for match in self.states.top(vector, 64, max(self.floor, score - margin))
         ]
 
-# %% ../../nbs/02_cml/09_module.ipynb #eb0a4edb
+# %% ../../nbs/02_cml/09_module.ipynb #0c9496a2
 class _Module(CognitiveMap):
     @cached_property
     def _nearest(self) -> _Recognizer:
@@ -117,7 +117,7 @@ class _Module(CognitiveMap):
     def _raw_policy(self, target: ArrayLike, goal: int) -> Policy:
         return self._rule.towards(normalize(target) * np.linalg.norm(self._rule.states[goal]))
 
-# %% ../../nbs/02_cml/09_module.ipynb #d41bb64d
+# %% ../../nbs/02_cml/09_module.ipynb #975d763b
 def _check_distinct(states: Codebook) -> None:
     store: Any = states.store
     first: dict[int, int] = {}
@@ -152,7 +152,7 @@ def _states_for(nodes: Sequence[Any], d: int | None, states: Any, rng: Seed) -> 
     _check_distinct(states)
     return states
 
-# %% ../../nbs/02_cml/09_module.ipynb #08f2ef3c
+# %% ../../nbs/02_cml/09_module.ipynb #391f5849
 def _training(graph: Transitions, d: int, rule: str | None, rng: Seed) -> tuple[Any, ...]:
     check_rule(rule, graph, d := as_dimension(d), trained=True)
     states, actions, history = delta_rule(graph, d, SMOOTH if rule == "hebbian" else ORTHOGONAL, rng=rng)
@@ -168,7 +168,7 @@ def _states_in(triples: list[tuple[Any, Any, Any]], more: Iterable[Hashable] = (
         raise ValueError("there are no (state, action, next state) triples; a CML needs at least one state")
     return nodes
 
-# %% ../../nbs/02_cml/09_module.ipynb #ad684b8b
+# %% ../../nbs/02_cml/09_module.ipynb #1117e868
 class CML(_Module):
     """A cognitive map learner: a planner on a graph whose nodes are hypervectors.
 

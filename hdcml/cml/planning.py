@@ -6,7 +6,7 @@
 __all__ = ['STUCK', 'Policy', 'winner_takes_all', 'Rule', 'PlanningError', 'failure', 'follow', 'Step', 'Plan', 'as_plan',
            'Decision']
 
-# %% ../../nbs/02_cml/03_planning.ipynb #e4e16370
+# %% ../../nbs/02_cml/03_planning.ipynb #91e030c0
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -19,7 +19,7 @@ from ..checks import brief
 from .graph import Transitions, adjacency
 from ..display import GAP, html_table, shorten
 
-# %% ../../nbs/02_cml/03_planning.ipynb #8e1026dd
+# %% ../../nbs/02_cml/03_planning.ipynb #cf7a0fa5
 STUCK = -1
 Policy: TypeAlias = Callable[[int], int]  # for one goal: from a node to the action chosen there, or STUCK
 
@@ -34,7 +34,7 @@ def winner_takes_all(graph: Transitions, utility: np.ndarray) -> Policy:
 
     return choose
 
-# %% ../../nbs/02_cml/03_planning.ipynb #03a1ad06
+# %% ../../nbs/02_cml/03_planning.ipynb #cd4394a3
 class Rule(Protocol):
     "A way to value actions. Nodes and actions are given by number."
 
@@ -42,7 +42,7 @@ class Rule(Protocol):
 
     def utilities(self, node: int, goal: int) -> np.ndarray: ...
 
-# %% ../../nbs/02_cml/03_planning.ipynb #767389f2
+# %% ../../nbs/02_cml/03_planning.ipynb #2e324424
 class PlanningError(ValueError):
     "The `goal` was not reached. `nodes` is the walk so far, and `cycle` the nodes that oscillate, if any."
 
@@ -74,7 +74,7 @@ def failure(graph: Transitions, walk: list[int], goal: int) -> PlanningError:
 def _listed(nodes: Sequence[Any], separator: str) -> str:
     return separator.join(GAP if node is GAP else brief(node) for node in shorten(nodes, 9))
 
-# %% ../../nbs/02_cml/03_planning.ipynb #aa02fabd
+# %% ../../nbs/02_cml/03_planning.ipynb #50081e5d
 def follow(graph: Transitions, policy: Policy, node: int, goal: int) -> Iterator[int]:
     "The actions that `policy` takes from `node` until it stands at `goal`."
     heads, visited = graph.heads.data, {node: None}
@@ -88,7 +88,7 @@ def follow(graph: Transitions, policy: Policy, node: int, goal: int) -> Iterator
         visited[node] = None
         yield action
 
-# %% ../../nbs/02_cml/03_planning.ipynb #bf61e26b
+# %% ../../nbs/02_cml/03_planning.ipynb #8d4164c8
 class Step(NamedTuple):
     "One move: the action taken, the node reached and the cost paid."
 
@@ -130,7 +130,7 @@ def as_plan(graph: Transitions, start: int, taken: list[int]) -> Plan:
     actions = pairwise(nodes) if graph.actions is None else map(graph.actions.__getitem__, taken)
     return Plan(nodes, list(actions), float(graph.costs[index].sum()))
 
-# %% ../../nbs/02_cml/03_planning.ipynb #263987db
+# %% ../../nbs/02_cml/03_planning.ipynb #31608457
 @dataclass(frozen=True, eq=False, repr=False)
 class Decision:
     "One step laid open: the `utility` and `gate` of all `edges`, and the number of the `choice`, if any."

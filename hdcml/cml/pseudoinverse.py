@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Readout', 'learned_pseudoinverse', 'calculated_pseudoinverse', 'hebbian']
 
-# %% ../../nbs/02_cml/04_pseudoinverse.ipynb #5c57144c
+# %% ../../nbs/02_cml/04_pseudoinverse.ipynb #67d4cc6c
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from .graph import Transitions, adjacency, incidence
 from .planning import Policy, winner_takes_all
 from ..stores import blocks
 
-# %% ../../nbs/02_cml/04_pseudoinverse.ipynb #613c44ac
+# %% ../../nbs/02_cml/04_pseudoinverse.ipynb #c77e5924
 class Readout:
     "The rule `u = left @ right @ (s* − s_t)` on `states` of shape `(n, d)`; with `sign`, s* becomes sgn(s*)."
 
@@ -43,7 +43,7 @@ class Readout:
     def utilities(self, node: int, goal: int) -> np.ndarray:
         return self.left @ (self.right @ (self._target(self.states[goal]) - self.states[node]))
 
-# %% ../../nbs/02_cml/04_pseudoinverse.ipynb #17885d30
+# %% ../../nbs/02_cml/04_pseudoinverse.ipynb #e4027317
 def _components(graph: Transitions) -> tuple[int, np.ndarray]:
     return csgraph.connected_components(adjacency(graph, graph.costs), directed=False)
 
@@ -55,7 +55,7 @@ def learned_pseudoinverse(graph: Transitions, actions: np.ndarray) -> tuple[Any,
     rank = graph.n - _components(graph)[0]
     return left[:, :rank] / values[:rank], right[:rank]
 
-# %% ../../nbs/02_cml/04_pseudoinverse.ipynb #f5cc4209
+# %% ../../nbs/02_cml/04_pseudoinverse.ipynb #cb47f977
 def calculated_pseudoinverse(graph: Transitions, states: np.ndarray) -> tuple[Any, np.ndarray]:
     "The factors of A† for the actions of eq. 15, without forming A."
     component = _components(graph)[1]
@@ -72,7 +72,7 @@ def calculated_pseudoinverse(graph: Transitions, states: np.ndarray) -> tuple[An
     root = linalg.cholesky(laplacian)
     return B.T.tocsr(), linalg.solve_triangular(root, np.linalg.pinv((root @ D).T, rtol=1e-6))
 
-# %% ../../nbs/02_cml/04_pseudoinverse.ipynb #867f01fa
+# %% ../../nbs/02_cml/04_pseudoinverse.ipynb #24b548e2
 def hebbian(actions: np.ndarray) -> tuple[Any, np.ndarray]:
     "The factors of the Hebbian readout: the learned `actions`, `(e, d)`, at unit length."
     lengths = np.linalg.norm(actions, axis=1).clip(1e-30)

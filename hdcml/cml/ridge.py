@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SHARPEST', 'FLOOR', 'log_weights', 'climb', 'factorise', 'next_stage', 'sum_series', 'is_wide', 'Ridge']
 
-# %% ../../nbs/02_cml/05_ridge.ipynb #89d2406b
+# %% ../../nbs/02_cml/05_ridge.ipynb #c7e9b1c9
 from collections.abc import Callable
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from scipy.sparse.linalg import splu
 from .graph import Transitions, adjacency
 from .planning import STUCK, Policy
 
-# %% ../../nbs/02_cml/05_ridge.ipynb #ef348272
+# %% ../../nbs/02_cml/05_ridge.ipynb #9b9bca40
 SHARPEST = 600.0  # exp(-600) is well above the smallest float, so no single action can underflow
 
 
@@ -26,7 +26,7 @@ def log_weights(graph: Transitions, beta: float, least_leak: float = 1e-3) -> np
     leak = np.expm1(beta * (graph.costs / (graph.costs.max(initial=0) or 1)))
     return -np.log(np.diff(graph.offsets)[graph.tails] + leak.clip(least_leak))
 
-# %% ../../nbs/02_cml/05_ridge.ipynb #29a85d80
+# %% ../../nbs/02_cml/05_ridge.ipynb #365a4ff5
 def climb(graph: Transitions, log_w: np.ndarray, log_z: np.ndarray, extend: Callable[[], bool]) -> Policy:
     "Eq. 8 on the potential `log_z`. `extend()` fills in more of it, and is False when there is no more."
     offsets, heads, weight, height = graph.offsets.data, graph.heads.data, log_w.data, log_z.data
@@ -45,7 +45,7 @@ def climb(graph: Transitions, log_w: np.ndarray, log_z: np.ndarray, extend: Call
 
     return choose
 
-# %% ../../nbs/02_cml/05_ridge.ipynb #33101230
+# %% ../../nbs/02_cml/05_ridge.ipynb #661c2626
 def factorise(graph: Transitions, log_w: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     "A function that solves (I − W) z = b."
     matrix = sparse.eye_array(graph.n, format="csr") - adjacency(graph, np.exp(log_w))
@@ -54,7 +54,7 @@ def factorise(graph: Transitions, log_w: np.ndarray) -> Callable[[np.ndarray], n
     )
     return lambda b: factors.solve(b, "T")
 
-# %% ../../nbs/02_cml/05_ridge.ipynb #42dd9679
+# %% ../../nbs/02_cml/05_ridge.ipynb #4d27272c
 FLOOR = 1e-290
 
 
@@ -74,7 +74,7 @@ def next_stage(
     log_z[found] = values + min(scale, log_z[~unknown].min() - values.max() - 1e-6)
     return True
 
-# %% ../../nbs/02_cml/05_ridge.ipynb #948a2d71
+# %% ../../nbs/02_cml/05_ridge.ipynb #79011793
 def sum_series(columns: sparse.csc_array, goal: int) -> np.ndarray:
     "log z by the series. The entries of `columns` are the logarithms of those of W."
     log_z, counts = np.full(columns.shape[0], -np.inf), np.diff(columns.indptr)
@@ -98,7 +98,7 @@ def _add_up(rows: np.ndarray, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     first = np.flatnonzero(np.concatenate([[True], rows[1:] != rows[:-1]]))
     return rows[first], np.logaddexp.reduceat(logs[order], first)
 
-# %% ../../nbs/02_cml/05_ridge.ipynb #65655de6
+# %% ../../nbs/02_cml/05_ridge.ipynb #7bbc06af
 def is_wide(graph: Transitions) -> bool:
     "Would factorising I − W cost far more than summing its series?"
     if graph.n <= 1000:
@@ -113,7 +113,7 @@ def is_wide(graph: Transitions) -> bool:
     typical, widest, hub = widths @ widths / graph.n, widths.max(initial=0), float(neighbours.max())
     return bool(typical**2 > graph.e or widest**2 > 30 * graph.e or hub**2 > 1e5 * hops.max())
 
-# %% ../../nbs/02_cml/05_ridge.ipynb #daf3273e
+# %% ../../nbs/02_cml/05_ridge.ipynb #710a2273
 class Ridge:
     "The ridge rule at the sharpness `beta`, by the series if `wide` and otherwise by factors."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Probe', 'GOOD_STRETCH', 'Geodesic', 'probes', 'mean_stretch', 'tuned_ridge', 'default_rule']
 
-# %% ../../nbs/02_cml/06_tuning.ipynb #09c1bdd7
+# %% ../../nbs/02_cml/06_tuning.ipynb #6269f76b
 from math import log
 from typing import Any
 
@@ -17,7 +17,7 @@ from .graph import Transitions, adjacency
 from .planning import STUCK, Policy, Rule
 from .ridge import SHARPEST, Ridge, is_wide
 
-# %% ../../nbs/02_cml/06_tuning.ipynb #8cb15c93
+# %% ../../nbs/02_cml/06_tuning.ipynb #391c0aff
 class Geodesic:
     "The ridge rule's exact limit: shortest paths, by Dijkstra's algorithm."
 
@@ -44,7 +44,7 @@ class Geodesic:
             float
         )
 
-# %% ../../nbs/02_cml/06_tuning.ipynb #74cd2dde
+# %% ../../nbs/02_cml/06_tuning.ipynb #ce28e851
 Probe = tuple[int, np.ndarray, np.ndarray]  # a goal, some starts, and their least costs
 
 
@@ -91,7 +91,7 @@ def mean_stretch(graph: Transitions, rule: Rule, sample: list[Probe]) -> float:
             ratios.append(paid[start] / best)
     return sum(ratios) / len(ratios) if ratios else 1.0
 
-# %% ../../nbs/02_cml/06_tuning.ipynb #61496b3c
+# %% ../../nbs/02_cml/06_tuning.ipynb #9ef7644f
 GOOD_STRETCH = 1.0025
 
 
@@ -125,7 +125,7 @@ def tuned_ridge(graph: Transitions) -> tuple[Ridge, float]:
             return rule, stretch
         beta = min(ceiling, 2 * beta)
 
-# %% ../../nbs/02_cml/06_tuning.ipynb #9bf5fa23
+# %% ../../nbs/02_cml/06_tuning.ipynb #13b3782d
 def default_rule(graph: Transitions) -> tuple[str, Any]:
     "The name of the default rule for `graph`, and the rule."
     if _spread(graph) <= SHARPEST:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['explore_agent']
 
-# %% ../../nbs/08_explorers/06_agent.ipynb #434cf83a
+# %% ../../nbs/08_explorers/06_agent.ipynb #71757d67
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -19,7 +19,7 @@ from .explorer import Control, Explorer
 from ..plots.agent import plot_episode
 from ..plots.style import as_text
 
-# %% ../../nbs/08_explorers/06_agent.ipynb #177be154
+# %% ../../nbs/08_explorers/06_agent.ipynb #b7d88399
 def _example(rng: Seed) -> tuple[SchemaAgent, dict[str, Any]]:
     """An agent that has learned in a small level, and two larger levels to try it in."""
     from hdcml.agent.levels import make_level
@@ -29,7 +29,7 @@ def _example(rng: Seed) -> tuple[SchemaAgent, dict[str, Any]]:
     agent.learn(make_level("DoorKey-6x6"), steps=2000)
     return agent, {name: make_level(name) for name in ("DoorKey-8x8", "DoorKey-16x16 recoloured")}
 
-# %% ../../nbs/08_explorers/06_agent.ipynb #becb76df
+# %% ../../nbs/08_explorers/06_agent.ipynb #87036ee1
 def explore_agent(
     agent: SchemaAgent | None = None,  # None teaches an agent DoorKey, which needs the extra `minigrid`
     levels: Mapping[str, Any] | None = None,  # {name: environment}, to go with your own agent

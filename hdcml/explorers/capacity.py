@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['explore_capacity']
 
-# %% ../../nbs/08_explorers/02_capacity.ipynb #74d5d8c6
+# %% ../../nbs/08_explorers/02_capacity.ipynb #92010958
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,14 +17,14 @@ from ..codebook import Codebook
 from .explorer import Control, Explorer
 from ..plots.style import COLORS, axes
 
-# %% ../../nbs/08_explorers/02_capacity.ipynb #395ef157
+# %% ../../nbs/08_explorers/02_capacity.ipynb #7259df1e
 def _measure(d: int, k: int, items: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Similarities of a bundle to its `k` members, and to the rest of the codebook."""
     book = Codebook.random(range(items), d, rng=seed)
     similarities = book.similarities(bundle([book.row(i) for i in range(k)]))
     return similarities[:k], similarities[k:]
 
-# %% ../../nbs/08_explorers/02_capacity.ipynb #ede19829
+# %% ../../nbs/08_explorers/02_capacity.ipynb #6c054ec9
 _SIZES = (3, 5, 9, 15, 25, 41, 65, 101, 161, 255)
 
 
@@ -51,7 +51,7 @@ def _draw_theory(ax: Axes, members: np.ndarray, d: int) -> None:
     ax.set_xticks([3, 10, 30, 100, 255], ["3", "10", "30", "100", "255"])
     ax.minorticks_off()
 
-# %% ../../nbs/08_explorers/02_capacity.ipynb #859649fe
+# %% ../../nbs/08_explorers/02_capacity.ipynb #5d54bc24
 def explore_capacity(items: int = 1000, *, rng: Seed = None) -> Explorer:
     """Explore how dimension and bundle size separate a bundle's members from a codebook of `items`."""
     items = as_count(items, "items", low=max(_SIZES) + 1, high=100_000)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Control', 'Explorer']
 
-# %% ../../nbs/08_explorers/01_explorer.ipynb #a6e980e0
+# %% ../../nbs/08_explorers/01_explorer.ipynb #d45abb21
 import io
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +21,7 @@ from PIL import Image
 
 from ..checks import as_count, brief
 
-# %% ../../nbs/08_explorers/01_explorer.ipynb #f3783339
+# %% ../../nbs/08_explorers/01_explorer.ipynb #c366695a
 @dataclass(frozen=True)
 class Control:
     """One setting of an explorer. A static page offers the `recorded` options; it starts at their first."""
@@ -40,7 +40,7 @@ class Control:
         object.__setattr__(self, "options", options)
         object.__setattr__(self, "recorded", recorded)
 
-# %% ../../nbs/08_explorers/01_explorer.ipynb #d74142b2
+# %% ../../nbs/08_explorers/01_explorer.ipynb #8cfdcbcb
 def _chooser(control: Control, options: Sequence[Any]) -> widgets.Widget:
     """A menu or slider over `options`, at the control's first recorded value."""
     texts = [str(option) for option in options]
@@ -59,7 +59,7 @@ def _row(children: Sequence[widgets.Widget]) -> widgets.Box:
     """Controls side by side, wrapped on a narrow screen."""
     return widgets.Box(list(children), layout={"flex_flow": "row wrap"})
 
-# %% ../../nbs/08_explorers/01_explorer.ipynb #cf9f0e84
+# %% ../../nbs/08_explorers/01_explorer.ipynb #a319f4d7
 def _player(steps: int) -> widgets.Box:
     """A play button and the slider that it drives."""
     play = widgets.Play(max=steps - 1, interval=700, show_repeat=False)
@@ -67,7 +67,7 @@ def _player(steps: int) -> widgets.Box:
     widgets.jslink((play, "value"), (slider, "value"))
     return _row([slider, play])
 
-# %% ../../nbs/08_explorers/01_explorer.ipynb #cf530747
+# %% ../../nbs/08_explorers/01_explorer.ipynb #425df4d4
 def _png(figure: Figure, small: bool) -> bytes:
     """The figure as a PNG, made either small or quickly."""
     canvas = FigureCanvasAgg(figure)
@@ -84,7 +84,7 @@ def _image(png: bytes) -> widgets.Image:
     """A frame that shrinks to fit the screen."""
     return widgets.Image(value=png, layout={"max_width": "100%", "align_self": "flex-start", "margin": "0"})
 
-# %% ../../nbs/08_explorers/01_explorer.ipynb #b1e51005
+# %% ../../nbs/08_explorers/01_explorer.ipynb #57d131f9
 @dataclass(frozen=True, repr=False)
 class Explorer:
     """A figure with controls. Make it the last line of a cell to see it.
@@ -127,7 +127,7 @@ class Explorer:
         widget = self.recorded() if os.environ.get("HDCML_RECORD") else self.live()
         return widget._repr_mimebundle_() | {"text/plain": f"{self}: run this cell for the controls"}
 
-# %% ../../nbs/08_explorers/01_explorer.ipynb #796b7e82
+# %% ../../nbs/08_explorers/01_explorer.ipynb #ef13967f
 def _complete(explorer: Explorer, given: Mapping[str, Any]) -> dict[str, Any]:
     """Checked settings for `draw`, with a starting value for each that is not given."""
     known = [*explorer.controls, *(["step"] if explorer.steps else [])]
@@ -144,7 +144,7 @@ def _complete(explorer: Explorer, given: Mapping[str, Any]) -> dict[str, Any]:
         settings["step"] = as_count(given.get("step", 0), "step", low=0, high=last)
     return settings
 
-# %% ../../nbs/08_explorers/01_explorer.ipynb #015c81e3
+# %% ../../nbs/08_explorers/01_explorer.ipynb #e946eb4e
 def _live(explorer: Explorer) -> widgets.Widget:
     """Controls wired to Python callbacks."""
     choosers = {name: _chooser(c, c.options) for name, c in explorer.controls.items()}
@@ -178,7 +178,7 @@ def _live(explorer: Explorer) -> widgets.Widget:
     restart(None)
     return widgets.VBox([_row([*choosers.values()]), *([player] if explorer.steps else []), image])
 
-# %% ../../nbs/08_explorers/01_explorer.ipynb #b48bd04f
+# %% ../../nbs/08_explorers/01_explorer.ipynb #46778c20
 def _recorded(explorer: Explorer) -> widgets.Widget:
     """Controls linked, in the browser, to a tree of finished frames."""
     options = {
@@ -197,7 +197,7 @@ def _recorded(explorer: Explorer) -> widgets.Widget:
 
     return widgets.VBox([_row([*choosers.values()]), tree({}, [*choosers])])
 
-# %% ../../nbs/08_explorers/01_explorer.ipynb #6fe4c82d
+# %% ../../nbs/08_explorers/01_explorer.ipynb #60b1f05f
 def _switch(children: list[widgets.Widget], control: widgets.Widget, trait: str) -> widgets.Stack:
     """A stack that shows the child which the control points at."""
     stack = widgets.Stack(children, selected_index=getattr(control, trait))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['explore_hanoi']
 
-# %% ../../nbs/08_explorers/04_hanoi.ipynb #1bc3d495
+# %% ../../nbs/08_explorers/04_hanoi.ipynb #f26f4e01
 from functools import lru_cache
 
 from matplotlib.axes import Axes
@@ -19,7 +19,7 @@ from ..hanoi.wiring import ORCHESTRATIONS
 from ..plots.hanoi import plot_hanoi_graph, plot_pegs, plot_ring, ring_color
 from ..plots.orchestration import plot_similarities
 
-# %% ../../nbs/08_explorers/04_hanoi.ipynb #4019925c
+# %% ../../nbs/08_explorers/04_hanoi.ipynb #9830c196
 def _draw_rings(row: list[Axes], solution: Solution, step: int) -> None:
     """Each ring's own graph, with the path that it took in this step."""
     for index, (name, ring) in enumerate(solution.rings.items()):
@@ -27,7 +27,7 @@ def _draw_rings(row: list[Axes], solution: Solution, step: int) -> None:
         plot_ring(ring, path, ring.node(solution.states[step][index]), ring_color(index), row[index])
         row[index].set_title(name, fontsize=10, pad=2)
 
-# %% ../../nbs/08_explorers/04_hanoi.ipynb #0c9ce706
+# %% ../../nbs/08_explorers/04_hanoi.ipynb #a6315775
 def _draw(figure: Figure, solution: Solution, step: int) -> None:
     """Pegs and similarities beside the state graph, above a row of ring graphs."""
     state, rings = solution.states[step], len(solution.rings)
@@ -43,7 +43,7 @@ def _draw(figure: Figure, solution: Solution, step: int) -> None:
     task = f"from {state_label(solution.states[0])} to {state_label(solution.states[-1])}"
     figure.suptitle(f"{solution.method}, {task}: move {step} of {len(solution.states) - 1}")
 
-# %% ../../nbs/08_explorers/04_hanoi.ipynb #0b8478ad
+# %% ../../nbs/08_explorers/04_hanoi.ipynb #8bfe4cac
 def explore_hanoi(rings: int = 3, *, rng: Seed = None) -> Explorer:
     """Play the Tower of Hanoi with up to 5 `rings`, choosing the orchestration, start and goal."""
     rings, seed = as_count(rings, "rings", high=5), int(as_rng(rng).integers(2**63))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['explore_planning']
 
-# %% ../../nbs/08_explorers/03_planning.ipynb #6630aa15
+# %% ../../nbs/08_explorers/03_planning.ipynb #b662cc81
 from collections.abc import Hashable
 from typing import Any
 
@@ -23,7 +23,7 @@ from ..plots.cml import MAX_LAYOUT_NODES, Positions, layout, plot_utilities
 from ..plots.hanoi import hanoi_layout
 from ..plots.style import COLORS, as_text
 
-# %% ../../nbs/08_explorers/03_planning.ipynb #5d9e87ff
+# %% ../../nbs/08_explorers/03_planning.ipynb #fb1f98b0
 def _walk(cml: CML, start: Hashable, goal: Hashable) -> tuple[list[Any], str]:
     """The nodes that the CML visits, and how that ends."""
     try:
@@ -34,7 +34,7 @@ def _walk(cml: CML, start: Hashable, goal: Hashable) -> tuple[list[Any], str]:
         return error.nodes, "it cannot get there"
     return nodes, f"it arrives at step {len(nodes) - 1}"
 
-# %% ../../nbs/08_explorers/03_planning.ipynb #f6ad8ad4
+# %% ../../nbs/08_explorers/03_planning.ipynb #b94b43ad
 def _draw(figure: Figure, cml: CML, pos: Positions, start: Hashable, goal: Hashable, step: int) -> None:
     """Utilities beside gating, at one step of the walk."""
     nodes, ending = _walk(cml, start, goal)
@@ -46,7 +46,7 @@ def _draw(figure: Figure, cml: CML, pos: Positions, start: Hashable, goal: Hasha
     right.plot(*trail.T, color=COLORS["red"], alpha=0.25, linewidth=9, solid_capstyle="round", zorder=0)
     figure.suptitle(f"{cml.rule}, step {step}, from {as_text(start, 14)} to {as_text(goal, 14)}: {ending}")
 
-# %% ../../nbs/08_explorers/03_planning.ipynb #22def1d5
+# %% ../../nbs/08_explorers/03_planning.ipynb #b0913704
 def _under_each_rule(graph: nx.Graph, weight: Weight, rng: Seed) -> dict[str, CML]:
     """One CML under each rule on the menu."""
     check_graph(graph)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['explore_recall']
 
-# %% ../../nbs/08_explorers/05_recall.ipynb #8d0f15dd
+# %% ../../nbs/08_explorers/05_recall.ipynb #aaf1d4c7
 from matplotlib.figure import Figure
 
 from ..checks import Seed, as_count, as_rng
@@ -14,7 +14,7 @@ from ..plots.schemas import plot_schema_distances, plot_schema_noise
 from ..plots.style import COLORS
 from ..replication.schemas import schema_experiment
 
-# %% ../../nbs/08_explorers/05_recall.ipynb #9c5f6dcf
+# %% ../../nbs/08_explorers/05_recall.ipynb #81605313
 def explore_recall(schemas: int = 200, *, rng: Seed = None) -> Explorer:
     """Explore how noise and dimension decide whether an observation finds its own among `schemas`."""
     schemas, rng = as_count(schemas, "schemas", low=2, high=10_000), as_rng(rng)

@@ -6,7 +6,7 @@
 __all__ = ['State', 'MAX_RINGS', 'MAX_PEGS', 'MAX_STATES', 'MAX_EDGES', 'state_label', 'ring_names', 'as_state', 'as_states',
            'Move', 'move_between', 'is_legal', 'hanoi_graph']
 
-# %% ../../nbs/03_hanoi/01_puzzle.ipynb #82a48353
+# %% ../../nbs/03_hanoi/01_puzzle.ipynb #96d8baca
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ import numpy as np
 
 from ..checks import as_count, brief
 
-# %% ../../nbs/03_hanoi/01_puzzle.ipynb #f0db7517
+# %% ../../nbs/03_hanoi/01_puzzle.ipynb #c2c8ef4b
 State = tuple[int, ...]
 
 
@@ -32,11 +32,11 @@ def ring_names(rings: int) -> list[str]:
     rings = as_count(rings, "rings", high=MAX_RINGS)
     return ["large", "medium", "small"] if rings == 3 else [f"ring {i}" for i in range(rings)]
 
-# %% ../../nbs/03_hanoi/01_puzzle.ipynb #32b5bc9e
+# %% ../../nbs/03_hanoi/01_puzzle.ipynb #002344ac
 MAX_RINGS = 300
 MAX_PEGS = 100
 
-# %% ../../nbs/03_hanoi/01_puzzle.ipynb #97cc9a78
+# %% ../../nbs/03_hanoi/01_puzzle.ipynb #5e4d455c
 _SEPARATOR = re.compile(r"\s*[,;/]\s*|\s+-\s+|-|\s+")
 
 
@@ -64,7 +64,7 @@ def _entries(state: Any, pegs: int, name: str) -> Sequence[Any]:
         return list(islice(entries, MAX_RINGS + 1))
     raise TypeError(f"{name} must give the peg of each ring, like '132' or (1, 3, 2); got {brief(state)}")
 
-# %% ../../nbs/03_hanoi/01_puzzle.ipynb #174f4279
+# %% ../../nbs/03_hanoi/01_puzzle.ipynb #c880b6bb
 def as_state(state: Any, pegs: int = 3, name: str = "state") -> State:
     """Read "132", "1,3,2", "1 3 2", "1-3-2", 132, a list or an array as the state (1, 3, 2)."""
     pegs = as_count(pegs, "pegs", low=2, high=MAX_PEGS)
@@ -80,7 +80,7 @@ def as_state(state: Any, pegs: int = 3, name: str = "state") -> State:
             )
     return tuple(numbers[entry] for entry in entries)
 
-# %% ../../nbs/03_hanoi/01_puzzle.ipynb #fc75b26b
+# %% ../../nbs/03_hanoi/01_puzzle.ipynb #80ff1a55
 def as_states(start: Any, goal: Any, pegs: int = 3) -> tuple[State, State]:
     """Read the two ends of a problem, and check that they have the same number of rings."""
     start, goal = as_state(start, pegs, "start"), as_state(goal, pegs, "goal")
@@ -91,7 +91,7 @@ def as_states(start: Any, goal: Any, pegs: int = 3) -> tuple[State, State]:
         )
     return start, goal
 
-# %% ../../nbs/03_hanoi/01_puzzle.ipynb #3f3f3edb
+# %% ../../nbs/03_hanoi/01_puzzle.ipynb #727a86cc
 class Move(NamedTuple):
     """One ring (0 is the largest) going from one peg to another."""
 
@@ -113,7 +113,7 @@ def move_between(before: State, after: State) -> Move:
         return Move(ring, before[ring], after[ring])
     raise ValueError(f"{state_label(before)} → {state_label(after)} is illegal: {fault}")
 
-# %% ../../nbs/03_hanoi/01_puzzle.ipynb #ac80f75e
+# %% ../../nbs/03_hanoi/01_puzzle.ipynb #7cf2eb94
 def is_legal(before: Any, after: Any, pegs: int = 3) -> bool:
     """Whether one legal move turns `before` into `after`."""
     states = as_states(before, after, pegs)
@@ -123,7 +123,7 @@ def is_legal(before: Any, after: Any, pegs: int = 3) -> bool:
         return False
     return True
 
-# %% ../../nbs/03_hanoi/01_puzzle.ipynb #5216f66d
+# %% ../../nbs/03_hanoi/01_puzzle.ipynb #ff7f7763
 MAX_STATES = 2_000_000
 MAX_EDGES = 5_000_000
 
@@ -140,7 +140,7 @@ def _check_graph_size(rings: int, pegs: int) -> None:
             f"{MAX_EDGES:,} edges. Use fewer rings, or stream_hanoi, which needs no such graph"
         )
 
-# %% ../../nbs/03_hanoi/01_puzzle.ipynb #f1595c33
+# %% ../../nbs/03_hanoi/01_puzzle.ipynb #15cd91ca
 def _edges(rings: int, pegs: int) -> Iterator[tuple[int, int]]:
     """Every edge once, as the numbers of its two states."""
     numbers = np.arange(pegs**rings)
@@ -153,7 +153,7 @@ def _edges(rings: int, pegs: int) -> Iterator[tuple[int, int]]:
             yield from zip(*ends, strict=True)
             clear = np.add.outer(others * block.shape[2], clear).ravel()
 
-# %% ../../nbs/03_hanoi/01_puzzle.ipynb #73d8fbf2
+# %% ../../nbs/03_hanoi/01_puzzle.ipynb #0efd2e1f
 def hanoi_graph(rings: int = 3, pegs: int = 3) -> nx.Graph:
     """The puzzle's state graph: a node for each state, and an edge for each legal move."""
     rings, pegs = as_count(rings, "rings"), as_count(pegs, "pegs", low=2, high=MAX_PEGS)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ring_graph', 'Ring', 'train_ring', 'train_rings']
 
-# %% ../../nbs/03_hanoi/02_rings.ipynb #8329bae3
+# %% ../../nbs/03_hanoi/02_rings.ipynb #32db2206
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ from ..checks import Seed, as_count, as_dimension, as_rng, brief, check_size
 from ..cml.module import CML
 from .puzzle import MAX_PEGS, ring_names
 
-# %% ../../nbs/03_hanoi/02_rings.ipynb #55f8a527
+# %% ../../nbs/03_hanoi/02_rings.ipynb #f1c3a225
 def ring_graph(nodes: int = 7, *, rng: Seed = None) -> nx.Graph:
     """A random connected graph on the nodes 0, 1, 2, ..., with a few loops."""
     nodes, rng = as_count(nodes, "nodes", low=2, high=1000), as_rng(rng)
@@ -27,7 +27,7 @@ def ring_graph(nodes: int = 7, *, rng: Seed = None) -> nx.Graph:
     graph.add_edges_from(spare[i] for i in rng.permutation(len(spare))[: nodes // 2])
     return graph
 
-# %% ../../nbs/03_hanoi/02_rings.ipynb #8b6ce237
+# %% ../../nbs/03_hanoi/02_rings.ipynb #8219aabe
 @dataclass(frozen=True)
 class Ring:
     """A ring's own graph, the CML that learned it, and the nodes that serve as pegs 1, 2, 3, ..."""
@@ -60,7 +60,7 @@ class Ring:
     def __repr__(self) -> str:
         return f"Ring of {len(self.graph)} nodes, d = {self.cml.d:,}, with pegs at nodes {brief(self.pegs)}"
 
-# %% ../../nbs/03_hanoi/02_rings.ipynb #1a749b08
+# %% ../../nbs/03_hanoi/02_rings.ipynb #de118a1d
 def train_ring(d: int = 1000, pegs: int = 3, *, rule: str | None = None, rng: Seed = None) -> Ring:
     """Train a CML on a new random graph, then pick `pegs` of its nodes as the pegs."""
     pegs, rng = as_count(pegs, "pegs", low=2, high=MAX_PEGS), as_rng(rng)
@@ -68,7 +68,7 @@ def train_ring(d: int = 1000, pegs: int = 3, *, rule: str | None = None, rng: Se
     cml = CML.train(graph, d, rule=rule, rng=rng)
     return Ring(graph, cml, tuple(rng.permutation(len(graph))[:pegs].tolist()))
 
-# %% ../../nbs/03_hanoi/02_rings.ipynb #4106e2b0
+# %% ../../nbs/03_hanoi/02_rings.ipynb #2fb84382
 def train_rings(
     rings: int = 3, d: int = 1000, pegs: int = 3, *, rule: str | None = None, rng: Seed = None
 ) -> dict[str, Ring]:

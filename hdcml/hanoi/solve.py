@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['METHODS', 'Solution', 'solve_hanoi']
 
-# %% ../../nbs/04_orchestration/08_solve.ipynb #64a93732
+# %% ../../nbs/04_orchestration/08_solve.ipynb #5cf6f0bc
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -18,7 +18,7 @@ from .stacked import stacked_states
 from .wiring import ORCHESTRATIONS, flat_states, wire_hanoi
 from ..orchestration.traces import Trace
 
-# %% ../../nbs/04_orchestration/08_solve.ipynb #427f787a
+# %% ../../nbs/04_orchestration/08_solve.ipynb #015d15b6
 @dataclass(frozen=True, repr=False)
 class Solution:
     "The `states` from start to goal and, for the paper's four orchestrations, the `trace` and the `rings`."
@@ -51,7 +51,7 @@ class Solution:
         rows = [i if i is GAP else row(i) for i in shorten(range(1, len(self.states)), 11)]
         return html_table(["move", "ring", "pegs", "state"], rows, repr(self))
 
-# %% ../../nbs/04_orchestration/08_solve.ipynb #62df2762
+# %% ../../nbs/04_orchestration/08_solve.ipynb #91d74759
 METHODS = ("flat", *ORCHESTRATIONS, "stacked")
 
 

@@ -6,7 +6,7 @@
 __all__ = ['GROUP', 'MAX_LIST_BYTES', 'TRIAL_MOVES', 'split_state', 'hanoi_level', 'hanoi_stack', 'stream_hanoi',
            'stacked_states']
 
-# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #7ae9ea8f
+# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #5a3af878
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -17,7 +17,7 @@ from .puzzle import Move, State, as_states, hanoi_graph, move_between, ring_name
 from .rings import train_rings
 from ..orchestration.stack import Level, Stack
 
-# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #d4590c44
+# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #290f3a5c
 GROUP = 3
 
 
@@ -26,7 +26,7 @@ def split_state(state: State) -> list[State]:
     groups = [state[i : i + GROUP] for i in range(0, len(state), GROUP)]
     return [(1,) * (GROUP - len(group)) + group for group in groups]
 
-# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #958eb5e7
+# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #6a195ead
 def hanoi_level(names: list[str]) -> Level:
     """The level for one group of rings: where they stand in each planner state, and where they wait."""
     graph, rings = hanoi_graph(GROUP), len(names)
@@ -38,7 +38,7 @@ def hanoi_level(names: list[str]) -> Level:
         (clearance[edge],) = split_state((third,) * rings)
     return Level(table, clearance)
 
-# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #4b11a943
+# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #d2d908c1
 def hanoi_stack(rings: int, *, d: int | None = None, rng: Seed = None) -> Stack:
     """A stack for so many rings: one 27-state planner, and an independently trained CML for each ring."""
     names, graph, rng = ring_names(rings), hanoi_graph(GROUP), as_rng(rng)
@@ -47,7 +47,7 @@ def hanoi_stack(rings: int, *, d: int | None = None, rng: Seed = None) -> Stack:
     modules = train_rings(rings, d, rng=rng)
     return Stack(CML.from_graph(graph, d, rng=rng), modules, levels)
 
-# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #8c075271
+# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #4eda271a
 def _play(start: State, goal: State, stack: Stack, progress: bool) -> Iterator[tuple[Move, State]]:
     """Each move and the state after it."""
     pegs, before = dict(zip(ring_names(len(start)), start, strict=True)), start
@@ -66,7 +66,7 @@ def stream_hanoi(
     start, goal = as_states(start, goal)
     return (move for move, _ in _play(start, goal, hanoi_stack(len(start), d=d, rng=rng), progress))
 
-# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #9924827b
+# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #344fe12e
 def _most_moves(start: State, goal: State) -> int:
     in_play = next((len(start) - i for i, peg in enumerate(start) if peg != goal[i]), 0)
     return 2**in_play - 1
@@ -78,7 +78,7 @@ def _with_bar(steps: Iterable[Any], start: State, goal: State) -> Iterable[Any]:
     towers = len(set(start)) == len(set(goal)) == 1
     return tqdm(steps, total=_most_moves(start, goal) if towers else None, unit=" moves")
 
-# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #45a064bd
+# %% ../../nbs/04_orchestration/07_stacked_hanoi.ipynb #bbebcece
 MAX_LIST_BYTES = 2**29
 TRIAL_MOVES = 1000
 

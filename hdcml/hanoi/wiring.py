@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ORCHESTRATIONS', 'MAX_STATES', 'configurations', 'flat_states', 'Wiring', 'wire_hanoi']
 
-# %% ../../nbs/04_orchestration/06_hanoi.ipynb #7c15c918
+# %% ../../nbs/04_orchestration/06_hanoi.ipynb #1cee95a1
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,20 +19,20 @@ from ..orchestration.modules import MAX_PAIRS, Configuration
 from ..orchestration.policies import MonolithicPolicy, PartialPolicy
 from ..orchestration.traces import Step, Trace
 
-# %% ../../nbs/04_orchestration/06_hanoi.ipynb #02a90954
+# %% ../../nbs/04_orchestration/06_hanoi.ipynb #ae12c0ce
 def configurations(states: list[State]) -> list[Configuration]:
     "States of the puzzle as `{ring name: peg}`."
     names = ring_names(len(states[0]))
     return [dict(zip(names, state, strict=True)) for state in states]
 
-# %% ../../nbs/04_orchestration/06_hanoi.ipynb #6e3836b9
+# %% ../../nbs/04_orchestration/06_hanoi.ipynb #980bec38
 def flat_states(
     start: State, goal: State, pegs: int = 3, d: int | None = None, rng: Seed = None
 ) -> list[State]:
     "The plan of one CML over the graph of the puzzle."
     return CML.from_graph(hanoi_graph(len(start), pegs), d, rng=rng).plan(start, goal).nodes
 
-# %% ../../nbs/04_orchestration/06_hanoi.ipynb #8bebcc51
+# %% ../../nbs/04_orchestration/06_hanoi.ipynb #6d738f3a
 ORCHESTRATIONS: dict[str, Any] = {
     "monolithic": MonolithicPolicy,
     "partial": PartialPolicy,
@@ -52,7 +52,7 @@ def _check_states(method: str, rings: int, pegs: int) -> None:
             f"{MAX_STATES[method]:,}; use fewer rings or method={roomier!r}"
         )
 
-# %% ../../nbs/04_orchestration/06_hanoi.ipynb #e20daa82
+# %% ../../nbs/04_orchestration/06_hanoi.ipynb #ee2f46de
 @dataclass(frozen=True)
 class Wiring:
     "An orchestration of ring CMLs, ready for one puzzle."
@@ -69,7 +69,7 @@ class Wiring:
         "All the moves."
         return self.orchestration.run(*self.task, flips=flips, rng=rng)
 
-# %% ../../nbs/04_orchestration/06_hanoi.ipynb #ffa66a23
+# %% ../../nbs/04_orchestration/06_hanoi.ipynb #d796ff43
 def wire_hanoi(
     start: Any, goal: Any, method: str = "composite", *, pegs: int = 3, d: int | None = None, rng: Seed = None
 ) -> Wiring:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Table', 'Hierarchy', 'compile_map', 'map_load', 'check_map', 'MappingHierarchy', 'compose', 'CompositeHierarchy']
 
-# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #0835758e
+# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #0718e2dc
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -37,7 +37,7 @@ from ..stores import BitStore, blocks, pack
 if TYPE_CHECKING:
     import networkx as nx
 
-# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #30746f8d
+# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #ab14a004
 Table = Mapping[Any, Mapping[Any, Any]]
 
 
@@ -52,7 +52,7 @@ def _check_rows(table: Table, nodes: Collection[Any]) -> None:
     if extra := [node for node in table if node not in nodes]:
         raise KeyError(f"the table has rows for {brief(extra)}, which are not top nodes; remove them")
 
-# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #413b2faa
+# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #fc7f5f2a
 def _top_node(hierarchy: "Hierarchy", node: Any) -> Hashable:
     if (node := as_label(node)) not in hierarchy.table:
         raise KeyError(
@@ -73,7 +73,7 @@ def _place(hierarchy: "Hierarchy", start: Any, at: Mapping[Any, Any] | None) -> 
         as_module(port.module, name, [state[name]], hierarchy.d)
     return state
 
-# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #14ef5dd7
+# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #912e0d23
 class Hierarchy(Orchestration):
     "A top CML, whose states task the modules."
 
@@ -122,12 +122,12 @@ class Hierarchy(Orchestration):
             state.update(step.state)
             yield step
 
-# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #549548ed
+# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #c1f2a875
 def compile_map(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     "One vector that pairs each row of `keys` with that row of `values` (eqs. 23-25)."
     return bundle(bind(keys, values))
 
-# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #334b915f
+# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #eca80af8
 def _group_sums(keys: Codebook, wanted: Sequence[Any], symbols: Codebook) -> np.ndarray:
     "For each symbol, the sum of the keys that want it."
     sums = {label: np.zeros(keys.d, np.int16) for label in symbols}
@@ -136,7 +136,7 @@ def _group_sums(keys: Codebook, wanted: Sequence[Any], symbols: Codebook) -> np.
             sums[label] += keys.row(row)
     return np.stack(list(sums.values()))
 
-# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #655c393c
+# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #cd319097
 def map_load(pairs: int, symbols: int, silent: int = 0) -> Load:
     "The load of a map of `pairs` pairs with values among `symbols`, which must ignore `silent` other keys."
     if pairs > MAX_PAIRS:
@@ -145,7 +145,7 @@ def map_load(pairs: int, symbols: int, silent: int = 0) -> Load:
         )
     return Load(bundle_similarity(pairs), as_count(symbols, "symbols"), pairs, silent)
 
-# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #743af312
+# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #2be34d74
 def check_map(
     keys: Codebook,
     hv_map: np.ndarray,
@@ -166,7 +166,7 @@ def check_map(
     if (wrong := np.flatnonzero(decoded != [rows[label] for label in wanted])).size:
         raise CapacityError(f"the state {brief(keys.labels[wrong[0]])} is decoded wrongly", keys.d, needed)
 
-# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #778d5f0b
+# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #f39eb657
 class MappingHierarchy(Hierarchy):
     "The CML `top` tasks `modules`, a dict of CMLs, through maps. `table` is `{top node: {name: node}}`."
 
@@ -201,7 +201,7 @@ class MappingHierarchy(Hierarchy):
         "The `d` to build the top CML and the modules with."
         return safe_dimension(cls.loads(table).values())
 
-# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #652a760b
+# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #5b17523d
 def compose(symbols: Mapping[Any, Codebook], table: Table) -> Codebook:
     "The composite state of each row of `table` (eq. 27)."
     vectors = np.concatenate([book.vectors for book in symbols.values()])
@@ -213,7 +213,7 @@ def compose(symbols: Mapping[Any, Codebook], table: Table) -> Codebook:
     bits = [pack(bundle(vectors[parts[block]])) for block in blocks(len(parts), len(symbols) * d, 2**20)]
     return Codebook(table, BitStore(np.concatenate(bits), d))
 
-# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #2e07ebb3
+# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #f8e03708
 def _check_composable(table: Mapping[Any, Configuration], names: Collection[Any]) -> None:
     owners: dict[tuple[Any, ...], Any] = {}
     for node, row in table.items():
@@ -226,7 +226,7 @@ def _check_composable(table: Mapping[Any, Configuration], names: Collection[Any]
             )
             raise ValueError(f"{fault}; merge them, or use MappingHierarchy")
 
-# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #9dcb4b72
+# %% ../../nbs/04_orchestration/04_hierarchies.ipynb #d7f12f9e
 class CompositeHierarchy(Hierarchy):
     """A CML over `graph`, whose states are bundles of the states of `modules`, a dict of CMLs.
 

@@ -7,7 +7,7 @@ __all__ = ['Configuration', 'Modules', 'MAX_MODULES', 'MAX_PAIRS', 'ERROR_RATE',
            'as_configuration', 'vocabularies', 'bipolar', 'Load', 'safe_dimension', 'success_probability',
            'CapacityError', 'Port', 'connect']
 
-# %% ../../nbs/04_orchestration/01_modules.ipynb #f2e43c5a
+# %% ../../nbs/04_orchestration/01_modules.ipynb #10196d7a
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from ..cml.module import CML
 from ..cml.planning import PlanningError
 from ..codebook import Codebook
 
-# %% ../../nbs/04_orchestration/01_modules.ipynb #22aa2ecb
+# %% ../../nbs/04_orchestration/01_modules.ipynb #77d39591
 def drive(
     cml: CML, start: Any, goal: Any, observe: Callable[[Any], np.ndarray] | None = None
 ) -> Iterator[Any]:
@@ -44,7 +44,7 @@ def drive(
         yield node
         current = observe(node) if observe else current
 
-# %% ../../nbs/04_orchestration/01_modules.ipynb #8ce6d907
+# %% ../../nbs/04_orchestration/01_modules.ipynb #5b7ec99d
 @dataclass(frozen=True)
 class Module:
     "A CML, and optionally our own labels for some of its nodes: `Module(cml, {label: node})`."
@@ -67,7 +67,7 @@ class Module:
         start = self.node(source)
         return (start, *drive(self.cml, start, self.node(target)))
 
-# %% ../../nbs/04_orchestration/01_modules.ipynb #b9fdf6b6
+# %% ../../nbs/04_orchestration/01_modules.ipynb #547d81ad
 class Labelled(Protocol):
     "A `Module`, or anything else that names the nodes of a CML."
 
@@ -79,7 +79,7 @@ class Labelled(Protocol):
     def nodes(self) -> Mapping[Any, Any] | None:
         "The node that each label stands for."
 
-# %% ../../nbs/04_orchestration/01_modules.ipynb #fb4d0bca
+# %% ../../nbs/04_orchestration/01_modules.ipynb #c7bbafd3
 def as_module(module: CML | Labelled, name: Hashable, labels: Collection[Hashable], d: int | None) -> Module:
     "`module` as a `Module` of dimension `d` that has a node of its own for each of `labels`."
     cml, nodes = getattr(module, "cml", module), getattr(module, "nodes", None)
@@ -100,7 +100,7 @@ def as_module(module: CML | Labelled, name: Hashable, labels: Collection[Hashabl
         raise ValueError(f"module {brief(name)} has two labels for one node in {brief(nodes)}; keep one")
     return checked
 
-# %% ../../nbs/04_orchestration/01_modules.ipynb #18a32a52
+# %% ../../nbs/04_orchestration/01_modules.ipynb #2bdf653e
 Configuration: TypeAlias = dict[Any, Any]
 Modules: TypeAlias = Mapping[Any, CML | Labelled]
 MAX_MODULES = 256
@@ -123,12 +123,12 @@ def vocabularies(configurations: Iterable[Configuration]) -> dict[Any, list[Any]
     as_count(len(labels), "the number of modules named", 1, MAX_MODULES)
     return {name: list(used) for name, used in labels.items()}
 
-# %% ../../nbs/04_orchestration/01_modules.ipynb #135004ad
+# %% ../../nbs/04_orchestration/01_modules.ipynb #15da1068
 def bipolar(states: np.ndarray) -> np.ndarray:
     "The symbols of some states: their signs as `int8`, with a zero counted as +1."
     return 1 - 2 * (states < 0).view(np.int8)
 
-# %% ../../nbs/04_orchestration/01_modules.ipynb #10cf9842
+# %% ../../nbs/04_orchestration/01_modules.ipynb #38ed7d72
 @dataclass(frozen=True)
 class Load:
     "What one module must hear."
@@ -143,7 +143,7 @@ class Load:
         "The least similarity that counts as an order, or None if every query is one."
         return self.similarity / 2 if self.silent else None
 
-# %% ../../nbs/04_orchestration/01_modules.ipynb #c886404c
+# %% ../../nbs/04_orchestration/01_modules.ipynb #a0d264a0
 ERROR_RATE = 1e-6
 
 
@@ -154,7 +154,7 @@ def safe_dimension(loads: Collection[Load]) -> int:
     margin = min(load.threshold or load.similarity / math.sqrt(2) for load in loads)
     return max(1000, math.ceil((deviations / margin) ** 2))
 
-# %% ../../nbs/04_orchestration/01_modules.ipynb #d0f55829
+# %% ../../nbs/04_orchestration/01_modules.ipynb #2b6cc21c
 def success_probability(loads: Iterable[Load], d: int, flips: float = 0) -> float:
     "The chance that all modules hear all their queries rightly."
     d, kept, chance = as_dimension(d), 1 - 2 * as_number(flips, "flips", 0, 1), 1.0
@@ -164,7 +164,7 @@ def success_probability(loads: Iterable[Load], d: int, flips: float = 0) -> floa
         chance *= heard**load.addressed * ignored**load.silent
     return chance
 
-# %% ../../nbs/04_orchestration/01_modules.ipynb #d2827b12
+# %% ../../nbs/04_orchestration/01_modules.ipynb #fcf25eec
 class CapacityError(ValueError):
     "A module would mishear an order. The arguments are the fault, the `d` in use and the `d` advised."
 
@@ -193,7 +193,7 @@ class Port:
         ordered = self.threshold is None or score >= self.threshold
         return (self.symbols.labels[row] if ordered else None), score
 
-# %% ../../nbs/04_orchestration/01_modules.ipynb #e4c6260c
+# %% ../../nbs/04_orchestration/01_modules.ipynb #1892040d
 def _symbols(module: Module, labels: Sequence[Any], taken: Sequence[Codebook]) -> Codebook:
     vectors = bipolar(np.stack([module.cml.states[module.node(label)] for label in labels]))
     if any(book.nearest(vectors)[1].max() >= book.threshold(1e-12) for book in taken):

@@ -6,7 +6,7 @@
 __all__ = ['Demonstration', 'KEYS', 'Scene', 'scenes', 'stimulus', 'Policy', 'monolithic_vector', 'monolithic_query',
            'MonolithicPolicy', 'partial_vectors', 'partial_query', 'PartialPolicy']
 
-# %% ../../nbs/04_orchestration/03_policies.ipynb #3a8c5202
+# %% ../../nbs/04_orchestration/03_policies.ipynb #9086ddd5
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ from hdcml.orchestration.modules import (
 )
 from .traces import Channel, Orchestration, Step, Trace, discrepancy
 
-# %% ../../nbs/04_orchestration/03_policies.ipynb #c12451aa
+# %% ../../nbs/04_orchestration/03_policies.ipynb #5750bfb5
 Demonstration = Iterable[Mapping[Any, Any]]
 
 
@@ -58,7 +58,7 @@ def scenes(demonstration: Demonstration) -> list[Scene]:
 def _vocabulary(script: list[Scene]) -> dict[Any, list[Any]]:
     return vocabularies([script[0].state, *(scene.orders for scene in script)])
 
-# %% ../../nbs/04_orchestration/03_policies.ipynb #e3f976fe
+# %% ../../nbs/04_orchestration/03_policies.ipynb #1070b5ee
 def _as_configurations(demonstration: Demonstration) -> list[Configuration]:
     if isinstance(demonstration, (str, Mapping)) or not isinstance(demonstration, Iterable):
         raise TypeError(f"a demonstration must be a list of configurations, not {brief(demonstration)}")
@@ -72,13 +72,13 @@ def _as_configurations(demonstration: Demonstration) -> list[Configuration]:
         raise ValueError(f"the first configuration lacks {brief(absent)}; say where every module starts")
     return listed
 
-# %% ../../nbs/04_orchestration/03_policies.ipynb #481caec0
+# %% ../../nbs/04_orchestration/03_policies.ipynb #8b78f735
 def stimulus(symbols: Mapping[Any, Codebook], cue: Configuration) -> np.ndarray:
     "The binding of the symbols that `cue` names."
     ones = np.ones(next(iter(symbols.values())).d, np.int8)
     return bind(ones, *(symbols[name][label] for name, label in cue.items())) if cue else ones
 
-# %% ../../nbs/04_orchestration/03_policies.ipynb #d71f7a83
+# %% ../../nbs/04_orchestration/03_policies.ipynb #235a2baf
 class Policy(Orchestration):
     "A demonstration, replayed from hypervectors."
 
@@ -115,7 +115,7 @@ class Policy(Orchestration):
             if fault := discrepancy(heard, scene.orders):
                 raise CapacityError(f"at step {t}, {fault}", self.d, self._needed)
 
-# %% ../../nbs/04_orchestration/03_policies.ipynb #478e72ed
+# %% ../../nbs/04_orchestration/03_policies.ipynb #166d27ee
 def _loads(script: list[Scene], similarities: Mapping[Any, float]) -> dict[Any, Load]:
     loads = {}
     for name, labels in _vocabulary(script).items():
@@ -123,7 +123,7 @@ def _loads(script: list[Scene], similarities: Mapping[Any, float]) -> dict[Any, 
         loads[name] = Load(similarities[name], len(labels), addressed, len(script) - addressed)
     return loads
 
-# %% ../../nbs/04_orchestration/03_policies.ipynb #35a998b2
+# %% ../../nbs/04_orchestration/03_policies.ipynb #550216a1
 def monolithic_vector(symbols: Mapping[Any, Codebook], script: list[Scene]) -> np.ndarray:
     "Eq. 17. With nothing to do, it is the zero vector."
     terms = [
@@ -138,7 +138,7 @@ def monolithic_query(policy: np.ndarray, t: int, last_move: np.ndarray) -> np.nd
     "Eq. 18."
     return bind(last_move, permute(policy, -t))
 
-# %% ../../nbs/04_orchestration/03_policies.ipynb #fc653177
+# %% ../../nbs/04_orchestration/03_policies.ipynb #4ea12077
 class MonolithicPolicy(Policy):
     "One hypervector that replays `demonstration`, a list of `{name: node}`, on `modules`, a dict of CMLs."
 
@@ -168,7 +168,7 @@ class MonolithicPolicy(Policy):
         "The `d` to build the modules with."
         return safe_dimension(cls.loads(demonstration).values())
 
-# %% ../../nbs/04_orchestration/03_policies.ipynb #a91a4bec
+# %% ../../nbs/04_orchestration/03_policies.ipynb #df8f9aa5
 KEYS = ("state", "move")
 
 
@@ -191,7 +191,7 @@ def _rules(script: list[Scene], key: str) -> list[tuple[Configuration, Configura
             )
     return list(rules.values())
 
-# %% ../../nbs/04_orchestration/03_policies.ipynb #d58ecb7b
+# %% ../../nbs/04_orchestration/03_policies.ipynb #278c7d3e
 def partial_vectors(symbols: Mapping[Any, Codebook], script: list[Scene], key: str) -> dict[Any, np.ndarray]:
     "Eqs. 19-21 for each module. One that never moves has the zero vector."
     terms: dict[Any, list[np.ndarray]] = {name: [] for name in symbols}
@@ -206,7 +206,7 @@ def partial_query(policy: np.ndarray, stimulus: np.ndarray) -> np.ndarray:
     "Eq. 22."
     return permute(bind(stimulus, policy), -1)
 
-# %% ../../nbs/04_orchestration/03_policies.ipynb #5d6c2a96
+# %% ../../nbs/04_orchestration/03_policies.ipynb #a621348b
 class PartialPolicy(Policy):
     "A hypervector for each of `modules`, which together replay `demonstration`. `key='move'` is the paper's."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_LEVELS', 'Level', 'StackStep', 'Stack']
 
-# %% ../../nbs/04_orchestration/05_stack.ipynb #68bc030b
+# %% ../../nbs/04_orchestration/05_stack.ipynb #d810b862
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -34,7 +34,7 @@ from hdcml.orchestration.modules import (
 )
 from .traces import check_heard
 
-# %% ../../nbs/04_orchestration/05_stack.ipynb #2a2fb50b
+# %% ../../nbs/04_orchestration/05_stack.ipynb #a47da670
 @dataclass(frozen=True)
 class Level:
     """One level of a `Stack`.
@@ -46,12 +46,12 @@ class Level:
     table: Table
     clearance: Mapping[tuple[Any, Any], Any] = field(default_factory=dict)
 
-# %% ../../nbs/04_orchestration/05_stack.ipynb #b3b9f99b
+# %% ../../nbs/04_orchestration/05_stack.ipynb #c74042b6
 def _symbols(planner: CML) -> dict[Any, np.ndarray]:
     """The planner's states as ±1, in which form the plain product of two is their binding."""
     return dict(zip(planner.states, bipolar(planner.states.vectors), strict=True))
 
-# %% ../../nbs/04_orchestration/05_stack.ipynb #52b07b39
+# %% ../../nbs/04_orchestration/05_stack.ipynb #5d41bfa2
 def _withdrawals(planner: CML, clearance: Mapping[Any, Any]) -> dict[tuple[Any, Any], Any]:
     """For every move of the planner, without direction, the node that `clearance` asks for, or None."""
     moves = {frozenset(edge): edge for edge in planner.graph.edges()}
@@ -69,7 +69,7 @@ def _withdrawals(planner: CML, clearance: Mapping[Any, Any]) -> dict[tuple[Any, 
         wanted[frozenset(move)] = node
     return dict(zip(moves.values(), wanted.values(), strict=True))
 
-# %% ../../nbs/04_orchestration/05_stack.ipynb #6c5764ef
+# %% ../../nbs/04_orchestration/05_stack.ipynb #fe8b9192
 def _clearance_load(clearance: Mapping[Any, Any], moves: int) -> Load:
     pairs = len(set(map(frozenset, clearance)))
     load = map_load(pairs, len(set(clearance.values())), silent=max(0, moves - pairs))
@@ -87,7 +87,7 @@ def _clearance_port(planner: CML, clearance: Mapping[Any, Any]) -> Port:
     check_map(moves, hv_map, targets, list(wanted.values()), safe_dimension([load]), load.threshold)
     return Port(Module(planner), Codebook(nodes, bind(hv_map, targets)), load.threshold)
 
-# %% ../../nbs/04_orchestration/05_stack.ipynb #c4821153
+# %% ../../nbs/04_orchestration/05_stack.ipynb #9a35368e
 class StackStep(NamedTuple):
     """One move of the planner on one level. The dictionaries hold the modules that moved."""
 
@@ -96,7 +96,7 @@ class StackStep(NamedTuple):
     paths: dict[Any, tuple[Any, ...]]  # the nodes that each module passed, starting where it stood
     reached: Configuration  # the label at which each stopped
 
-# %% ../../nbs/04_orchestration/05_stack.ipynb #f48aa1c9
+# %% ../../nbs/04_orchestration/05_stack.ipynb #be1be925
 class _Tier(MappingHierarchy):
     """One level at work."""
 
@@ -124,7 +124,7 @@ class _Tier(MappingHierarchy):
                 state[name] = reached[name] = module.label(paths[name][-1])
         return paths, reached
 
-# %% ../../nbs/04_orchestration/05_stack.ipynb #e0e660da
+# %% ../../nbs/04_orchestration/05_stack.ipynb #9be89561
 @dataclass
 class _Run:
     """Where every level and module of a stack stands during one run."""
@@ -148,7 +148,7 @@ class _Run:
             self.nodes[level] = node
             yield StackStep(level, node, paths, reached)
 
-# %% ../../nbs/04_orchestration/05_stack.ipynb #c55c8539
+# %% ../../nbs/04_orchestration/05_stack.ipynb #924111ec
 MAX_LEVELS = 100
 
 
@@ -184,7 +184,7 @@ def _as_nodes(nodes: Sequence[Any], name: str, planner: CML, levels: int) -> lis
         raise ValueError(f"{name} must list one planner node for each of {levels} levels, not {brief(nodes)}")
     return [planner.plan(node, node).nodes[0] for node in nodes]  # the planner reads and checks its own nodes
 
-# %% ../../nbs/04_orchestration/05_stack.ipynb #89210277
+# %% ../../nbs/04_orchestration/05_stack.ipynb #00d606a5
 class Stack:
     """One CML, `planner`, that plans for all `levels`, top first. `modules` is a dict of CMLs by name."""
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Step', 'Trace', 'Channel', 'OrchestrationError', 'discrepancy', 'check_heard', 'Orchestration']
 
-# %% ../../nbs/04_orchestration/02_traces.ipynb #d2e144dd
+# %% ../../nbs/04_orchestration/02_traces.ipynb #89456e18
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -30,7 +30,7 @@ from hdcml.orchestration.modules import (
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/04_orchestration/02_traces.ipynb #f4b05346
+# %% ../../nbs/04_orchestration/02_traces.ipynb #91e78d45
 @dataclass(frozen=True, eq=False)
 class Step:
     "One broadcast and what came of it. The dictionaries are keyed by module name."
@@ -47,7 +47,7 @@ class Step:
         "The names of the modules that moved."
         return [name for name, path in self.paths.items() if len(path) > 1]
 
-# %% ../../nbs/04_orchestration/02_traces.ipynb #f1bb148a
+# %% ../../nbs/04_orchestration/02_traces.ipynb #bec76675
 def _joined(configuration: Mapping[Any, Any]) -> str:
     return ", ".join(f"{name}: {label}" for name, label in configuration.items())
 
@@ -62,7 +62,7 @@ def _row(step: Step) -> list[Any]:
 def _header(names: Configuration) -> list[str]:
     return ["broadcast", *(f"δ {name}" for name in names), "moved", "state"]
 
-# %% ../../nbs/04_orchestration/02_traces.ipynb #dc9fda0a
+# %% ../../nbs/04_orchestration/02_traces.ipynb #1ad00646
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace(Sequence[Step]):
     "The steps of one run, as a sequence. It displays as a table."
@@ -95,7 +95,7 @@ class Trace(Sequence[Step]):
         rows = [t if t is GAP else [t, *_row(self[t])] for t in shorten(range(len(self)), 11)]
         return html_table(["step", *_header(self.start)], rows, repr(self))
 
-# %% ../../nbs/04_orchestration/02_traces.ipynb #038be91d
+# %% ../../nbs/04_orchestration/02_traces.ipynb #c65ca521
 class Channel:
     "What a broadcast passes through. By default it is perfect."
 
@@ -105,7 +105,7 @@ class Channel:
     def __call__(self, broadcast: np.ndarray) -> np.ndarray:
         return flip(broadcast, self.flips, rng=self.rng) if self.flips else broadcast
 
-# %% ../../nbs/04_orchestration/02_traces.ipynb #a436464c
+# %% ../../nbs/04_orchestration/02_traces.ipynb #cbdf96a6
 class OrchestrationError(RuntimeError):
     "A module misheard a broadcast."
 
@@ -124,7 +124,7 @@ def check_heard(heard: Configuration, meant: Configuration, d: int) -> None:
     if fault := discrepancy(heard, meant):
         raise OrchestrationError(f"{fault}, so nothing moved; use fewer flips or a d above {d:,}")
 
-# %% ../../nbs/04_orchestration/02_traces.ipynb #79653db4
+# %% ../../nbs/04_orchestration/02_traces.ipynb #38337107
 class Orchestration:
     "Named modules that respond to one broadcast at a time."
 

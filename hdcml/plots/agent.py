@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_scene', 'plot_episode']
 
-# %% ../../nbs/06_agent/09_figures.ipynb #b22309ea
+# %% ../../nbs/06_agent/09_figures.ipynb #b903ba10
 import textwrap
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..agent.scenes import name_thing
 from ..checks import as_count, brief
 from .style import COLORS, as_text, axes
 
-# %% ../../nbs/06_agent/09_figures.ipynb #61b101dd
+# %% ../../nbs/06_agent/09_figures.ipynb #411a15d6
 _FILLS = {"empty": "#F7F7F7", "wall": COLORS["grey"], "lava": COLORS["orange"], "goal": COLORS["green"]}
 _KEY = [
     (-4, 10),
@@ -57,7 +57,7 @@ def _draw_thing(ax: Axes, cell: tuple[int, int], thing: dict[str, Any]) -> None:
     if state == "locked":
         ax.fill(*(_cell_shape("o", 0.25) + cell).T, color=COLORS["ink"], zorder=2)
 
-# %% ../../nbs/06_agent/09_figures.ipynb #bec8b3b8
+# %% ../../nbs/06_agent/09_figures.ipynb #c74f2ab7
 def plot_scene(scene: Any, ax: Axes | None = None) -> Axes:
     "Draw a grid `scene`, whose places are `(x, y)` and whose pose is `(x, y, heading)`."
     things = getattr(scene, "things", {})
@@ -89,7 +89,7 @@ def plot_scene(scene: Any, ax: Axes | None = None) -> Axes:
     ax.spines[:].set_visible(False)
     return ax
 
-# %% ../../nbs/06_agent/09_figures.ipynb #d076e5f9
+# %% ../../nbs/06_agent/09_figures.ipynb #70afeb12
 def _lines(text: str, count: int) -> str:
     lines = textwrap.wrap(text, 54, max_lines=count, placeholder=" …")
     return "\n".join(as_text(line) for line in lines + [" "] * (count - len(lines)))

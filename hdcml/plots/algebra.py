@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_similarity']
 
-# %% ../../nbs/01_algebra/05_similarity_plots.ipynb #3e2f9c02
+# %% ../../nbs/01_algebra/05_similarity_plots.ipynb #c32a8447
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
@@ -14,7 +14,7 @@ from ..checks import as_count, as_vectors
 from ..codebook import Codebook
 from .style import DIVERGING, as_text, axes
 
-# %% ../../nbs/01_algebra/05_similarity_plots.ipynb #59c835ad
+# %% ../../nbs/01_algebra/05_similarity_plots.ipynb #cee35cfd
 def plot_similarity(vectors: Codebook | ArrayLike, *, title: str = "", ax: Axes | None = None) -> Axes:
     "The similarity of every pair of vectors in a codebook or a batch, as a heat map."
     if not isinstance(vectors, Codebook):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Positions', 'MAX_LAYOUT_NODES', 'layout', 'draw_graph', 'plot_plan', 'plot_utilities', 'plot_learning']
 
-# %% ../../nbs/02_cml/10_figures.ipynb #757ee890
+# %% ../../nbs/02_cml/10_figures.ipynb #15767c92
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from numbers import Real
@@ -21,7 +21,7 @@ from ..checks import as_choice, brief, check_kind
 from ..cml.module import CML
 from .style import COLORS, as_text, axes
 
-# %% ../../nbs/02_cml/10_figures.ipynb #b7fef1f0
+# %% ../../nbs/02_cml/10_figures.ipynb #a396979c
 Positions = Mapping[Any, Any]
 MAX_LAYOUT_NODES = 1000
 
@@ -65,7 +65,7 @@ def _points(pos: Positions, nodes: Sequence[Any]) -> np.ndarray:
         raise ValueError(f"pos must give each node a finite (x, y), not {brief(points.tolist())}")
     return points.reshape(-1, 2)
 
-# %% ../../nbs/02_cml/10_figures.ipynb #d19ab181
+# %% ../../nbs/02_cml/10_figures.ipynb #41d5ac1e
 _SHADES = LinearSegmentedColormap.from_list("utility", ["#DCEBF5", COLORS["sky"], COLORS["blue"], "#00263D"])
 
 
@@ -100,7 +100,7 @@ def _mark(ax: Axes, pos: Positions, current: Any, goal: Any) -> None:
         zorder=4,
     )
 
-# %% ../../nbs/02_cml/10_figures.ipynb #e09dfcf0
+# %% ../../nbs/02_cml/10_figures.ipynb #11bf5854
 def _name(ax: Axes, graph: nx.Graph, pos: Positions, node: Any, label: Any) -> None:
     here, around = _points(pos, [node])[0], _points(pos, list(nx.all_neighbors(graph, node)))
     angles = np.sort(np.arctan2(*(around - here).T[::-1])) if len(around) else np.zeros(1)
@@ -146,7 +146,7 @@ def draw_graph(
     ax.set_axis_off()
     return ax
 
-# %% ../../nbs/02_cml/10_figures.ipynb #ac349b9d
+# %% ../../nbs/02_cml/10_figures.ipynb #4b3fb6f4
 def plot_plan(cml: CML, plan: Any, pos: Positions | None = None, ax: Axes | None = None) -> Axes:
     "Draw a `Plan`, the walk in a `PlanningError`, or a list of nodes, on the CML's graph."
     _check_cml(cml)
@@ -158,7 +158,7 @@ def plot_plan(cml: CML, plan: Any, pos: Positions | None = None, ax: Axes | None
     _mark(ax, pos, nodes[0], getattr(plan, "goal", nodes[-1]))
     return ax
 
-# %% ../../nbs/02_cml/10_figures.ipynb #dfde2b48
+# %% ../../nbs/02_cml/10_figures.ipynb #ac543cba
 def plot_utilities(
     cml: CML,
     current: Any,
@@ -189,7 +189,7 @@ def plot_utilities(
     ax.set_title({"utility": "utility $u$", "gate": "gating $g$", "gated": r"WTA($g \odot u$)"}[show])
     return ax
 
-# %% ../../nbs/02_cml/10_figures.ipynb #2e3b949c
+# %% ../../nbs/02_cml/10_figures.ipynb #a28c5ed6
 def plot_learning(cml: CML, ax: Axes | None = None) -> Axes:
     "The prediction error of eq. 2 at each epoch of training."
     _check_cml(cml)

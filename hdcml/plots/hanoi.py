@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_DRAWN', 'MAX_PATH', 'ring_color', 'plot_pegs', 'hanoi_layout', 'plot_hanoi_graph', 'plot_ring']
 
-# %% ../../nbs/03_hanoi/03_pictures.ipynb #a3c45ba4
+# %% ../../nbs/03_hanoi/03_pictures.ipynb #e136a4df
 from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from itertools import islice, product
@@ -22,13 +22,13 @@ from ..hanoi.rings import Ring
 from .cml import draw_graph
 from .style import COLORS, axes
 
-# %% ../../nbs/03_hanoi/03_pictures.ipynb #8035512a
+# %% ../../nbs/03_hanoi/03_pictures.ipynb #79d908ca
 def ring_color(ring: int) -> str:
     """The colour of the ring with this index, where 0 is the largest."""
     names = ("red", "green", "blue", "orange", "purple", "sky")
     return COLORS[names[as_count(ring, "ring", low=0) % len(names)]]
 
-# %% ../../nbs/03_hanoi/03_pictures.ipynb #44b96e9b
+# %% ../../nbs/03_hanoi/03_pictures.ipynb #ebb23614
 def plot_pegs(state: Any, pegs: int = 3, ax: Axes | None = None) -> Axes:
     """Draw a state as rings on pegs."""
     state, pegs = as_state(state, pegs), int(pegs)
@@ -48,7 +48,7 @@ def plot_pegs(state: Any, pegs: int = 3, ax: Axes | None = None) -> Axes:
     ax.set_axis_off()
     return ax
 
-# %% ../../nbs/03_hanoi/03_pictures.ipynb #e8ea4995
+# %% ../../nbs/03_hanoi/03_pictures.ipynb #34bddad2
 MAX_DRAWN = 60_000  # states times pegs, which goes with the number of lines
 
 
@@ -65,7 +65,7 @@ def hanoi_layout(rings: int = 3, pegs: int = 3) -> dict[State, tuple[float, floa
         turn, sense = 2 * corner - turn, -sense
     return dict(zip(states, zip(place.real.tolist(), place.imag.tolist(), strict=True), strict=True))
 
-# %% ../../nbs/03_hanoi/03_pictures.ipynb #c0694494
+# %% ../../nbs/03_hanoi/03_pictures.ipynb #f9f1a9d9
 MAX_PATH = 100_000
 
 
@@ -92,7 +92,7 @@ def _as_path(path: Any, rings: int, pegs: int) -> list[State]:
 def _circle(ax: Axes, point: Any, size: int) -> None:
     ax.scatter(point[0], point[1], s=size, facecolor="none", edgecolor=COLORS["ink"], linewidth=1.8, zorder=6)
 
-# %% ../../nbs/03_hanoi/03_pictures.ipynb #7c62b35d
+# %% ../../nbs/03_hanoi/03_pictures.ipynb #69fcce1c
 def plot_hanoi_graph(
     rings: int = 3, path: Iterable[Any] = (), current: Any = None, pegs: int = 3, ax: Axes | None = None
 ) -> Axes:
@@ -106,14 +106,14 @@ def plot_hanoi_graph(
     ax.margins(0.12)
     return ax
 
-# %% ../../nbs/03_hanoi/03_pictures.ipynb #bbd09148
+# %% ../../nbs/03_hanoi/03_pictures.ipynb #34d38288
 @lru_cache(maxsize=64)
 def _ring_layout(nodes: tuple[Any, ...], edges: tuple[Any, ...]) -> dict[Any, Any]:
     graph = nx.empty_graph(nodes)
     graph.add_edges_from(edges)
     return nx.kamada_kawai_layout(graph)
 
-# %% ../../nbs/03_hanoi/03_pictures.ipynb #5bcbb28b
+# %% ../../nbs/03_hanoi/03_pictures.ipynb #c8c23bfc
 def plot_ring(
     ring: Ring,
     path: Sequence[Hashable] = (),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_similarities', 'plot_trace']
 
-# %% ../../nbs/04_orchestration/09_plots.ipynb #9921a8ec
+# %% ../../nbs/04_orchestration/09_plots.ipynb #9573a129
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -14,7 +14,7 @@ from ..checks import as_count, brief
 from ..orchestration.traces import Trace
 from .style import COLORS, SEQUENTIAL, as_text, axes
 
-# %% ../../nbs/04_orchestration/09_plots.ipynb #c75f8154
+# %% ../../nbs/04_orchestration/09_plots.ipynb #2737cae0
 def _names(trace: Trace) -> list[str]:
     if not hasattr(trace, "thresholds"):
         raise TypeError(f"trace must be a Trace, as from run() or solve_hanoi(...).trace, not {brief(trace)}")
@@ -22,7 +22,7 @@ def _names(trace: Trace) -> list[str]:
         raise ValueError("this trace has no steps to draw; choose a goal that differs from the start")
     return [as_text(name, 20) for name in trace.start]
 
-# %% ../../nbs/04_orchestration/09_plots.ipynb #1776a9a4
+# %% ../../nbs/04_orchestration/09_plots.ipynb #838f5c41
 def plot_similarities(trace: Trace, step: int, ax: Axes | None = None) -> Axes:
     "Each module's similarity to the broadcast of `trace[step]`, against its threshold."
     names = _names(trace)
@@ -37,7 +37,7 @@ def plot_similarities(trace: Trace, step: int, ax: Axes | None = None) -> Axes:
     ax.set(ylim=(-0.05, 1.1), ylabel="similarity")
     return ax
 
-# %% ../../nbs/04_orchestration/09_plots.ipynb #470a5075
+# %% ../../nbs/04_orchestration/09_plots.ipynb #6d8e3dba
 def plot_trace(trace: Trace, ax: Axes | None = None) -> Axes:
     "Every module's similarity at every step, with a dot where it moved."
     names, ax = _names(trace), axes(ax, (6.5, 2.6))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_schema_noise', 'plot_schema_distances', 'plot_schema_capacity']
 
-# %% ../../nbs/07_replication/05_schema_figures.ipynb #56839412
+# %% ../../nbs/07_replication/05_schema_figures.ipynb #572d8a62
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -13,14 +13,14 @@ from matplotlib.axes import Axes
 from ..checks import as_choice, as_number
 from .style import COLORS, axes
 
-# %% ../../nbs/07_replication/05_schema_figures.ipynb #b1626547
+# %% ../../nbs/07_replication/05_schema_figures.ipynb #31814cac
 def _check(table: pd.DataFrame, columns: set[str], source: str) -> None:
     if not columns <= set(getattr(table, "columns", ())):
         raise TypeError(f"table must be a DataFrame from {source}, with the columns {sorted(columns)}")
     if table.empty:
         raise ValueError(f"the table is empty; keep at least one row from {source}")
 
-# %% ../../nbs/07_replication/05_schema_figures.ipynb #43b2e8bc
+# %% ../../nbs/07_replication/05_schema_figures.ipynb #32442372
 _SCHEMAS = {"wrong": ("nearest wrong schema", COLORS["red"]), "true": ("true schema", COLORS["blue"])}
 _READINGS = {"all": ("all objects noisy", "-"), "central": ("central object noisy", "--")}
 
@@ -42,7 +42,7 @@ def plot_schema_noise(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.legend(frameon=False, fontsize="small", loc="lower right")
     return ax
 
-# %% ../../nbs/07_replication/05_schema_figures.ipynb #3d4d1802
+# %% ../../nbs/07_replication/05_schema_figures.ipynb #98ed6218
 def plot_schema_distances(
     table: pd.DataFrame, noise: float, noisy: str = "all", ax: Axes | None = None
 ) -> Axes:
@@ -65,7 +65,7 @@ def plot_schema_distances(
     ax.legend(frameon=False, ncols=2, loc="upper center")
     return ax
 
-# %% ../../nbs/07_replication/05_schema_figures.ipynb #26521831
+# %% ../../nbs/07_replication/05_schema_figures.ipynb #dcc230da
 def plot_schema_capacity(table: pd.DataFrame, against: str = "d", ax: Axes | None = None) -> Axes:
     "Measured and predicted recall from `schema_capacity`, `against` either 'd' or 'schemas'."
     _check(table, {"d", "schemas", "noise", "recall", "theory"}, "schema_capacity")

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['COLORS', 'CYCLE', 'SEQUENTIAL', 'DIVERGING', 'axes', 'as_text']
 
-# %% ../../nbs/00_groundwork/03_style.ipynb #c8b02e21
+# %% ../../nbs/00_groundwork/03_style.ipynb #d49a2d77
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 from ..checks import check_kind
 
-# %% ../../nbs/00_groundwork/03_style.ipynb #31edec3b
+# %% ../../nbs/00_groundwork/03_style.ipynb #94e025b0
 COLORS = {
     "blue": "#0072B2",
     "orange": "#E69F00",
@@ -26,7 +26,7 @@ COLORS = {
 CYCLE = [COLORS[name] for name in ("blue", "orange", "green", "red", "purple", "sky", "ink", "yellow")]
 SEQUENTIAL, DIVERGING = "cividis", "RdBu_r"
 
-# %% ../../nbs/00_groundwork/03_style.ipynb #849a5217
+# %% ../../nbs/00_groundwork/03_style.ipynb #8623cda6
 def axes(ax: Axes | None = None, figsize: tuple[float, float] = (5.5, 3.4)) -> Axes:
     "`ax`, or the axes of a new figure, set to the shared style."
     if ax is None:
@@ -37,7 +37,7 @@ def axes(ax: Axes | None = None, figsize: tuple[float, float] = (5.5, 3.4)) -> A
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
-# %% ../../nbs/00_groundwork/03_style.ipynb #11c0a66d
+# %% ../../nbs/00_groundwork/03_style.ipynb #52262310
 def as_text(label: object, width: int = 80) -> str:
     "`label` as a string of at most `width` characters that matplotlib draws literally."
     text = str(label)

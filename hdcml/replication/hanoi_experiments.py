@@ -6,7 +6,7 @@
 __all__ = ['D', 'THETA', 'PHI', 'LOWERED', 'PUZZLE', 'TABLE', 'Row', 'UNSCALED', 'Cast', 'failures', 'single_cml_trial',
            'approximate_targets', 'task_ring', 'outcome', 'ring_trial', 'similarity_trial']
 
-# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #4f2800d9
+# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #e3abb07b
 import math
 from collections.abc import Iterable, Iterator
 from itertools import permutations
@@ -34,7 +34,7 @@ from hdcml.orchestration.policies import (
 )
 from ..stores import is_bipolar
 
-# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #6e4f39df
+# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #d9345c45
 D, THETA, PHI = 1000, 0.1, 0.3
 LOWERED = 0.07  # θ and φ for the mapping method without recovery
 PUZZLE = nx.freeze(hanoi_graph())
@@ -58,7 +58,7 @@ class Cast:
         "The symbols of the three rings in one state of the puzzle."
         return [self.symbols[name][peg] for name, peg in TABLE[state].items()]
 
-# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #0c93d205
+# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #0bf00569
 def failures(cml: CML, pairs: Iterable[tuple[Any, Any]]) -> list[frozenset[Any]]:
     "For each pair of start and goal that `cml` fails on, the nodes that it oscillates between."
     cycles = []
@@ -69,7 +69,7 @@ def failures(cml: CML, pairs: Iterable[tuple[Any, Any]]) -> list[frozenset[Any]]
             cycles.append(frozenset(error.cycle))
     return cycles
 
-# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #8ed7cf22
+# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #d858c363
 def _connected_graph(edges: int, rng: np.random.Generator) -> nx.Graph:
     while not nx.is_connected(
         graph := nx.gnm_random_graph(len(PUZZLE), edges, seed=int(rng.integers(2**32)))
@@ -94,7 +94,7 @@ def single_cml_trial(rng: np.random.Generator) -> list[Row]:
             rows.append({"model": model, "quantity": target, "value": 1 - len(failed) / len(pairs)})
     return rows
 
-# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #18861c95
+# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #2d734453
 def approximate_targets(cast: Cast) -> Iterator[tuple[str, str, int, int, np.ndarray]]:
     "For each move of 111 → 222 and each method: the method, the ring, its two pegs and r*."
     states, symbols = flat_states((1, 1, 1), (2, 2, 2), rng=0), cast.symbols
@@ -112,7 +112,7 @@ def approximate_targets(cast: Cast) -> Iterator[tuple[str, str, int, int, np.nda
         yield "Mapping", *move, bind(cast.flat[after], maps[name])  # eq. 26
         yield "Composite", *move, normalize(cast.composite[after])  # eq. 27
 
-# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #3c83fbeb
+# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #2711d054
 def task_ring(
     cml: CML, target: np.ndarray, start: Any, goal: Any, theta: float, phi: float
 ) -> tuple[bool, bool]:
@@ -125,7 +125,7 @@ def task_ring(
         walk.append(match.label)
     return goal in walk, False
 
-# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #ca06bb6e
+# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #2a5eb76b
 UNSCALED = math.sqrt(D / 3)
 
 
@@ -144,7 +144,7 @@ def outcome(cml: CML, target: np.ndarray, start: Any, goal: Any) -> str:
         node = cml.graph.heads[np.where(gates[:, node], utility, -np.inf).argmax()]  # eq. 8
     return "went astray"
 
-# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #65fb5f34
+# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #c1abc125
 def _forms(ring: Ring, target: np.ndarray) -> dict[str, np.ndarray]:
     states = ring.cml.states
     match = Codebook(states.labels, bipolar(states.vectors)).cleanup(target, THETA)
@@ -174,7 +174,7 @@ def ring_trial(rng: np.random.Generator) -> list[Row]:
         rows += [{"model": model, "quantity": key, "value": float(value)} for key, value in values.items()]
     return rows
 
-# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #3fd8cc81
+# %% ../../nbs/07_replication/01_hanoi_experiments.ipynb #c0a78086
 def similarity_trial(rng: np.random.Generator) -> list[Row]:
     "The similarities quoted in sections III.A and III.B.4, one row for each vector or pair."
     cast, pairs = Cast(rng), np.triu_indices(len(PUZZLE), 1)

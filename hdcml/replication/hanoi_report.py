@@ -6,7 +6,7 @@
 __all__ = ['SECOND', 'TABLE_II', 'TABLE_III', 'QUOTED', 'OSCILLATING', 'NOTES', 'Claim', 'compare', 'oscillations',
            'hanoi_tables']
 
-# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #ecdbb833
+# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #02aba594
 from itertools import permutations
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ from hdcml.replication.hanoi_experiments import (
 )
 from ..sweeps import sweep
 
-# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #402ca15c
+# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #10a60713
 class Claim(NamedTuple):
     "A published figure, and the note that applies if ours differs or is a second reading."
 
@@ -52,7 +52,7 @@ TABLE_II = (
     *(Claim(model, target, note=note) for model, note in _RANDOM.items() for target in ("t*", "sgn(t*)")),
 )
 
-# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #d999fea7
+# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #3e0160dd
 _FORMS = ("r*", "sgn(r*)", "rec(r*)")
 TABLE_III = (
     Claim("Monolithic", "δ(r*, r)", 0.308, 0.014),
@@ -80,7 +80,7 @@ QUOTED = (
 )
 OSCILLATING = ("122-322", "133-233", "211-311")
 
-# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #9a4808a9
+# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #e7e389c9
 NOTES = {
     "a": "Both figures are samples of 50 × 50 pairs. Over all pairs the rate is exactly 600/702 = 0.855.",
     "b": "Eq. 7 sometimes oscillates on random graphs of 39 edges (78 actions). Theirs may have had 78.",
@@ -96,7 +96,7 @@ NOTES = {
     SECOND: "A second reading, chosen knowing the paper's figure: a possible explanation, not a replication.",
 }
 
-# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #325105ca
+# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #045f7afa
 def compare(claims: tuple[Claim, ...], measurements: pd.DataFrame) -> pd.DataFrame:
     "One row for each claim: the paper's mean and spread, ours, and a verdict."
     groups, rows = measurements.groupby(["model", "quantity"]), []
@@ -114,7 +114,7 @@ def compare(claims: tuple[Claim, ...], measurements: pd.DataFrame) -> pd.DataFra
         rows, columns=["model", "quantity", "paper", "paper ±", "ours", "ours ±", "verdict"]
     ).round(3)
 
-# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #d2fc9287
+# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #af7e9505
 def oscillations(rng: np.random.Generator) -> pd.DataFrame:
     "Each cycle in which eq. 7 is caught on the puzzle's graph, and how many of the 702 plans end in it."
     cast, counts = Cast(rng), {}
@@ -130,7 +130,7 @@ def oscillations(rng: np.random.Generator) -> pd.DataFrame:
     )
     return table.rename_axis("nodes").reset_index()
 
-# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #a8af7a86
+# %% ../../nbs/07_replication/02_hanoi_tables.ipynb #7df3ec18
 def hanoi_tables(trials: int = 50, *, rng: Seed = None, progress: bool = True) -> dict[str, pd.DataFrame]:
     "Every figure of McDonald and Dematteo beside ours, as tables keyed by their titles."
     trials, rng = as_count(trials, "trials", 2, 1000), as_rng(rng)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['report']
 
-# %% ../../nbs/07_replication/06_report.ipynb #b4fa8a59
+# %% ../../nbs/07_replication/06_report.ipynb #820dbbc3
 import argparse
 import sys
 import textwrap
@@ -19,7 +19,7 @@ from ..plots.schemas import plot_schema_noise
 from .hanoi_report import hanoi_tables
 from .schemas import schema_experiment, summarize_schemas
 
-# %% ../../nbs/07_replication/06_report.ipynb #b2f34dc6
+# %% ../../nbs/07_replication/06_report.ipynb #56fc9081
 def _as_text(title: str, table: pd.DataFrame) -> str:
     words = [name for name in table if pd.api.types.is_string_dtype(table[name])]
     widths = {name: max([len(name), *map(len, table[name])]) for name in words}
@@ -29,7 +29,7 @@ def _as_text(title: str, table: pd.DataFrame) -> str:
     lines = "\n".join(line.rstrip() for line in text.splitlines())
     return f"\n{title}\n{textwrap.indent(lines, '  ')}"
 
-# %% ../../nbs/07_replication/06_report.ipynb #13762191
+# %% ../../nbs/07_replication/06_report.ipynb #4c9d9ff4
 def report(figure: str | Path, *, rng: Seed = 0, progress: bool = True) -> None:
     "Print both papers' results as measured here, and draw Neubert and Protzel's Fig. 2 into `figure`."
     print("McDonald and Dematteo: cognitive map learners on the Tower of Hanoi", flush=True)
@@ -45,7 +45,7 @@ def report(figure: str | Path, *, rng: Seed = 0, progress: bool = True) -> None:
     canvas.savefig(figure)
     print(f"\nThe figure is in {figure}")
 
-# %% ../../nbs/07_replication/06_report.ipynb #ea699319
+# %% ../../nbs/07_replication/06_report.ipynb #a141e2aa
 if __name__ == "__main__" and "ipykernel" not in sys.modules:
     parser = argparse.ArgumentParser(description="Measure the results of both papers.")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")

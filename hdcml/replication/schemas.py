@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ATTRIBUTE_TYPES', 'MOST_ATTRIBUTES', 'ACTIONS', 'MOST_NEIGHBORS', 'schema_experiment', 'summarize_schemas']
 
-# %% ../../nbs/07_replication/03_schemas.ipynb #65cac493
+# %% ../../nbs/07_replication/03_schemas.ipynb #df62a35b
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +20,7 @@ from ..schemas.space import random_points
 from ..stores import blocks
 from ..sweeps import sweep
 
-# %% ../../nbs/07_replication/03_schemas.ipynb #6e5e4e99
+# %% ../../nbs/07_replication/03_schemas.ipynb #cfdb109e
 ATTRIBUTE_TYPES, MOST_ATTRIBUTES, ACTIONS, MOST_NEIGHBORS = 100, 30, 50, 20
 
 
@@ -37,7 +37,7 @@ def _random_objects(n: int, d: int, rng: np.random.Generator) -> tuple[np.ndarra
         sums[i] = _bind_and_add(roles[has[i]], random_points(count, d, rng=rng))
     return sums, np.sqrt(has.astype(np.float32) @ roles**2)
 
-# %% ../../nbs/07_replication/03_schemas.ipynb #75d3cb24
+# %% ../../nbs/07_replication/03_schemas.ipynb #10097aec
 @dataclass(frozen=True)
 class _World:
     sums: np.ndarray  # (objects, d)
@@ -61,7 +61,7 @@ def _random_world(objects: int, schemas: int, d: int, rng: np.random.Generator) 
     poses, parts = random_points(MOST_NEIGHBORS, d, rng=rng), random_points(3, d, rng=rng)
     return _World(*_random_objects(objects, d, rng), members, actions, poses, parts)
 
-# %% ../../nbs/07_replication/03_schemas.ipynb #91588b49
+# %% ../../nbs/07_replication/03_schemas.ipynb #4a053d75
 def _gaussian(n: int, d: int, rng: np.random.Generator) -> np.ndarray:
     u, v = rng.random((2, -(-n * d // 2)), dtype=np.float32)
     radius, angle = np.sqrt(-2 * np.log(1 - u)), np.float32(2 * np.pi) * v
@@ -83,7 +83,7 @@ def _observe(
         centres[i], neighborhoods[i] = objects[0], world.neighborhood(objects[1:])
     return centres, neighborhoods
 
-# %% ../../nbs/07_replication/03_schemas.ipynb #2b63274c
+# %% ../../nbs/07_replication/03_schemas.ipynb #caa5f130
 def _distances(book: Codebook, queries: np.ndarray, own: np.ndarray) -> list[dict[str, Any]]:
     distances, rows = 1 - book.similarities(queries), np.arange(len(own))
     true = distances[rows, own]
@@ -105,7 +105,7 @@ def _trial(
             rows += [{"noisy": noisy, **row} for row in _distances(book, pairs, own)]
     return rows
 
-# %% ../../nbs/07_replication/03_schemas.ipynb #f5f7e6da
+# %% ../../nbs/07_replication/03_schemas.ipynb #79e62d68
 def schema_experiment(
     noise: float | Iterable[float] = (0, 0.25, 0.5, 1, 1.5, 2, 3, 4, 5),  # standard deviations
     *,
@@ -131,7 +131,7 @@ def schema_experiment(
     trial = partial(_trial, world, book, neighborhoods, queries)
     return sweep(trial, {"noise": levels}, rng=rng, progress=progress and "Schemas").drop(columns="trial")
 
-# %% ../../nbs/07_replication/03_schemas.ipynb #88bb4fe4
+# %% ../../nbs/07_replication/03_schemas.ipynb #775cf356
 def summarize_schemas(table: pd.DataFrame) -> pd.DataFrame:
     "For each reading and noise level of a `schema_experiment`: mean distances, their spreads, and recall."
     if not {"noisy", "noise", "true", "wrong", "recalled"} <= set(getattr(table, "columns", ())):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['predicted_recall', 'schema_capacity']
 
-# %% ../../nbs/07_replication/04_schema_capacity.ipynb #3c1b373c
+# %% ../../nbs/07_replication/04_schema_capacity.ipynb #74f7237c
 from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import Any
@@ -18,7 +18,7 @@ from ..checks import Seed, as_count, as_dimension, as_number
 from .schemas import ACTIONS, MOST_ATTRIBUTES, MOST_NEIGHBORS, schema_experiment
 from ..sweeps import sweep
 
-# %% ../../nbs/07_replication/04_schema_capacity.ipynb #564acc44
+# %% ../../nbs/07_replication/04_schema_capacity.ipynb #baf98a84
 _NORMAL = ndtri((np.arange(64) + 0.5) / 64)
 
 
@@ -36,7 +36,7 @@ def _clipped(a: Any, b: Any, c: Any) -> np.ndarray:
     y = _mean_excess(mean + 1, spread) - _mean_excess(mean - 1, spread) - 1
     return (x.clip(-1, 1) * y).mean(axis=-1)
 
-# %% ../../nbs/07_replication/04_schema_capacity.ipynb #97827e0f
+# %% ../../nbs/07_replication/04_schema_capacity.ipynb #f6a39d10
 def _clip_all(schema: np.ndarray, query: np.ndarray, both: np.ndarray) -> np.ndarray:
     return np.array(
         [_clipped(schema, schema, schema), _clipped(query, query, query), _clipped(schema, query, both)]
@@ -56,7 +56,7 @@ def _similarities(noise: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rivals = _clipped(pairs[1][:, None], pairs[0][typical], 1 / 9) / np.sqrt(np.outer(query, schema[typical]))
     return both / np.sqrt(schema * query), rivals, 1 / 9 / pairs[0]
 
-# %% ../../nbs/07_replication/04_schema_capacity.ipynb #179abd08
+# %% ../../nbs/07_replication/04_schema_capacity.ipynb #fa9ee987
 def predicted_recall(d: int, schemas: int, noise: float) -> float:
     "The recall that theory expects in `schema_experiment` when all objects are noisy."
     d, schemas = as_dimension(d), as_count(schemas, "schemas", 1, 10**12)
@@ -67,7 +67,7 @@ def predicted_recall(d: int, schemas: int, noise: float) -> float:
     one_loses = (rival_loses + (ACTIONS - 1) * ndtr(score * np.sqrt(d))) / ACTIONS
     return float(np.mean(one_loses ** (schemas - 1)))
 
-# %% ../../nbs/07_replication/04_schema_capacity.ipynb #169b4077
+# %% ../../nbs/07_replication/04_schema_capacity.ipynb #5d484597
 def _trial(
     noise: list[float], queries: int, d: int, schemas: int, rng: np.random.Generator
 ) -> list[dict[str, Any]]:

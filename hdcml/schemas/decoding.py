@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['decode', 'decode_action', 'decode_context', 'decode_neighbor']
 
-# %% ../../nbs/05_schemas/05_decoding.ipynb #47bae74d
+# %% ../../nbs/05_schemas/05_decoding.ipynb #359e1cf5
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -21,13 +21,13 @@ from .encoder import SchemaEncoder, as_encoder, check_object, filler, known_fill
 from .objects import Frozen, Part, as_label, freeze
 from ..stores import blocks
 
-# %% ../../nbs/05_schemas/05_decoding.ipynb #cae8a89c
+# %% ../../nbs/05_schemas/05_decoding.ipynb #bfdb4291
 def _unbind(encoder: SchemaEncoder, vector: np.ndarray, path: Iterable[Hashable]) -> np.ndarray:
     for name in path:
         vector = permute(role(encoder, name) * vector, -1)
     return vector
 
-# %% ../../nbs/05_schemas/05_decoding.ipynb #e59a3222
+# %% ../../nbs/05_schemas/05_decoding.ipynb #7e854832
 @dataclass(frozen=True)
 class _Candidates:
     encoder: SchemaEncoder
@@ -70,11 +70,11 @@ def _candidates(encoder: SchemaEncoder, name: Hashable, among: Any) -> _Candidat
     values = [check_object(encoder, Frozen({name: value}))[name] for value in frozen.values()]
     return _Candidates(encoder, name, [labels[place] for place in frozen], values)
 
-# %% ../../nbs/05_schemas/05_decoding.ipynb #0aad287c
+# %% ../../nbs/05_schemas/05_decoding.ipynb #71d5c602
 def _agreement(query: np.ndarray, candidate: np.ndarray) -> float:
     return similarity(query * candidate, np.ones(len(query)))
 
-# %% ../../nbs/05_schemas/05_decoding.ipynb #f399e547
+# %% ../../nbs/05_schemas/05_decoding.ipynb #2e4304b0
 def _guess(encoder: SchemaEncoder, vector: np.ndarray, root: Hashable) -> Frozen:
     guess = {}
     for part in [root] if root is Part.WHOLE else [Part.OBJECT, Part.ACTION, Part.NEIGHBORS]:
@@ -86,7 +86,7 @@ def _guess(encoder: SchemaEncoder, vector: np.ndarray, root: Hashable) -> Frozen
                 guess[part] = value
     return Frozen(guess)
 
-# %% ../../nbs/05_schemas/05_decoding.ipynb #663a6f58
+# %% ../../nbs/05_schemas/05_decoding.ipynb #84e0c4a6
 def _with(obj: Any, path: list[Hashable], value: np.ndarray) -> Any:
     if not path:
         return value
@@ -103,7 +103,7 @@ def _focus(
     say, rest = _unbind(encoder, up - down, path), normalize(up + down)
     return (say > 0) * _unbind(encoder, vector - (vector @ rest) * rest, path), say
 
-# %% ../../nbs/05_schemas/05_decoding.ipynb #c22bf7bc
+# %% ../../nbs/05_schemas/05_decoding.ipynb #32b09460
 def _is_absent(
     encoder: SchemaEncoder,
     vector: np.ndarray,
@@ -124,7 +124,7 @@ def _is_absent(
     looks = [(encoder.d, fit * say.mean() / 2), (int(np.count_nonzero(say)), min(fit**2, 0.5))]
     return any(signal > 1e-6 and entries >= dimension_for(signal, items) for entries, signal in looks)
 
-# %% ../../nbs/05_schemas/05_decoding.ipynb #10b9af4b
+# %% ../../nbs/05_schemas/05_decoding.ipynb #2c5fda84
 def _best(
     encoder: SchemaEncoder, name: Hashable, among: Any, looks: list[np.ndarray]
 ) -> tuple[list[tuple[Any, np.ndarray]], int]:
@@ -135,7 +135,7 @@ def _best(
     chances = len(candidates.values) * len(looks)
     return [candidates.nearest(look) for look in looks if chances], chances
 
-# %% ../../nbs/05_schemas/05_decoding.ipynb #61e25c07
+# %% ../../nbs/05_schemas/05_decoding.ipynb #4b474442
 def _decode(encoder: SchemaEncoder, vector: ArrayLike, path: list[Hashable], among: Any) -> Match | None:
     d, name = as_encoder(encoder).d, path[-1]
     vector = normalize(as_vectors(vector, "vector", d, ndim=1))
@@ -162,7 +162,7 @@ def _decode(encoder: SchemaEncoder, vector: ArrayLike, path: list[Hashable], amo
         f"unfamiliar for d = {d:,}; encode with a larger d, or ask for the whole object that would hold it"
     )
 
-# %% ../../nbs/05_schemas/05_decoding.ipynb #e014f53e
+# %% ../../nbs/05_schemas/05_decoding.ipynb #bb860f1f
 def _names(path: Iterable[Any]) -> list[Hashable]:
     return [as_label(name, "the path") for name in path]
 
@@ -174,7 +174,7 @@ def decode(
     object. A vector too crowded to tell raises ValueError."""
     return _decode(encoder, vector, [Part.WHOLE, *_names((attribute, *path))], among)
 
-# %% ../../nbs/05_schemas/05_decoding.ipynb #452659a4
+# %% ../../nbs/05_schemas/05_decoding.ipynb #826dfeb1
 def decode_action(encoder: SchemaEncoder, pair: ArrayLike, *, among: Any = None) -> Match | None:
     "The action in a pair's vector."
     return _decode(encoder, pair, [Part.ACTION], among)

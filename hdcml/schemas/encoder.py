@@ -6,7 +6,7 @@
 __all__ = ['MAX_VALUES', 'MAX_VOCABULARY', 'check_object', 'filler', 'role', 'Vocabulary', 'known_filler', 'make_pair',
            'SchemaEncoder', 'as_encoder']
 
-# %% ../../nbs/05_schemas/04_encoder.ipynb #ba7fae1c
+# %% ../../nbs/05_schemas/04_encoder.ipynb #b4847f68
 from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
 from functools import reduce
@@ -32,7 +32,7 @@ from hdcml.schemas.objects import (
 from .space import clipped_sum
 from .values import Levels, Scale, atom
 
-# %% ../../nbs/05_schemas/04_encoder.ipynb #a0d6843e
+# %% ../../nbs/05_schemas/04_encoder.ipynb #070cb59c
 def _range(name: Hashable, ends: Any) -> Scale:
     what = f"the range of {brief(name)}"
     if isinstance(ends, set | Mapping) or not hasattr(ends, "__len__") or len(ends) != 2:
@@ -59,7 +59,7 @@ def _scales(ranges: Any, periods: Any) -> dict[Hashable, Scale]:
             scales[name] = make(name, extent)
     return scales
 
-# %% ../../nbs/05_schemas/04_encoder.ipynb #f4c4b1d1
+# %% ../../nbs/05_schemas/04_encoder.ipynb #9d1da7fc
 def _has_fraction(value: Any) -> bool:
     return type(value) is float or (type(value) is tuple and any(map(_has_fraction, value)))
 
@@ -101,7 +101,7 @@ def check_object(encoder: "SchemaEncoder", obj: Frozen, negations: bool = True) 
             _check_value(name, value, scales.get(name), encoder.d)
     return obj
 
-# %% ../../nbs/05_schemas/04_encoder.ipynb #d63fa654
+# %% ../../nbs/05_schemas/04_encoder.ipynb #ba6aa1bd
 def filler(encoder: "SchemaEncoder", name: Hashable, value: Any) -> np.ndarray:
     "The vector for a frozen `value` of the attribute `name`."
     if type(value) is Frozen:
@@ -116,7 +116,7 @@ def filler(encoder: "SchemaEncoder", name: Hashable, value: Any) -> np.ndarray:
         return encoder.levels[name].encode(value)
     return _atom(encoder, "symbol", value)
 
-# %% ../../nbs/05_schemas/04_encoder.ipynb #73f182bd
+# %% ../../nbs/05_schemas/04_encoder.ipynb #01f6d477
 _CACHE_BYTES = 2**27
 
 
@@ -137,7 +137,7 @@ def role(encoder: "SchemaEncoder", name: Hashable) -> np.ndarray:
     "The bipolar vector for an attribute's name or a pose."
     return _atom(encoder, "role", name)
 
-# %% ../../nbs/05_schemas/04_encoder.ipynb #e949f3e0
+# %% ../../nbs/05_schemas/04_encoder.ipynb #19ce7b29
 MAX_VALUES, MAX_VOCABULARY = 10_000, 200_000
 _COMPOUND = frozenset({Frozen, np.ndarray, Not})
 _OWN_KEY = frozenset({str, int})  # other values go by their text, which tells True from 1
@@ -160,7 +160,7 @@ def _file(vocabulary: "Vocabulary", obj: Frozen) -> bool:
             vocabulary._size += 1
     return plain
 
-# %% ../../nbs/05_schemas/04_encoder.ipynb #d501bcf8
+# %% ../../nbs/05_schemas/04_encoder.ipynb #45bbe504
 class Vocabulary:
     "The symbols and objects that have been met under each attribute name that has no scale."
 
@@ -203,13 +203,13 @@ class Vocabulary:
             for value in values:
                 self.note(Frozen({name: freeze({"value": value})["value"]}))
 
-# %% ../../nbs/05_schemas/04_encoder.ipynb #4d37ccc5
+# %% ../../nbs/05_schemas/04_encoder.ipynb #09b6c82c
 def known_filler(encoder: "SchemaEncoder", name: Hashable, row: int, value: Any) -> np.ndarray:
     "`filler` for the `value` that stands at `row` in the vocabulary of `name`."
     known = encoder._cache.get(key := ("known", name, row))
     return _keep(encoder, key, filler(encoder, name, value)) if known is None else known
 
-# %% ../../nbs/05_schemas/04_encoder.ipynb #8061b802
+# %% ../../nbs/05_schemas/04_encoder.ipynb #b635968d
 def _term(encoder: "SchemaEncoder", name: Hashable, value: Any) -> np.ndarray:
     vector = filler(encoder, name, value)
     return role(encoder, name) * np.concatenate((vector[-1:], vector[:-1]))  # permute, without its checks
@@ -242,13 +242,13 @@ def _bundle(encoder: "SchemaEncoder", obj: Frozen) -> np.ndarray:
         return clipped_sum([total.astype(np.float32), *sorted(real, key=np.ndarray.tobytes)])
     return np.sign(total).astype(np.int8, copy=False)
 
-# %% ../../nbs/05_schemas/04_encoder.ipynb #f4556426
+# %% ../../nbs/05_schemas/04_encoder.ipynb #426a288a
 def make_pair(context: Frozen, action: Hashable, neighbors: Frozen) -> Frozen:
     "The context-action pair as one frozen object."
     parts = {Part.OBJECT: context or None, Part.ACTION: action, Part.NEIGHBORS: neighbors or None}
     return Frozen({part: value for part, value in parts.items() if value is not None})
 
-# %% ../../nbs/05_schemas/04_encoder.ipynb #9086ed1a
+# %% ../../nbs/05_schemas/04_encoder.ipynb #83f2b7f5
 class SchemaEncoder:
     "Turns objects, context-action pairs and results into hypervectors in [−1, 1]^d."
 
@@ -302,7 +302,7 @@ class SchemaEncoder:
         scales = f"ranges={brief(dict(self.ranges))}, periods={brief(dict(self.periods))}"
         return f"SchemaEncoder(d={self.d}, {scales}, rng={self.seed})"
 
-# %% ../../nbs/05_schemas/04_encoder.ipynb #6400e3a3
+# %% ../../nbs/05_schemas/04_encoder.ipynb #bd587af8
 def as_encoder(encoder: Any) -> SchemaEncoder:
     "`encoder`, if it is one."
     check_kind(encoder, "encoder", SchemaEncoder, "a SchemaEncoder")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Recall', 'SchemaMemory']
 
-# %% ../../nbs/05_schemas/08_memory.ipynb #9109370c
+# %% ../../nbs/05_schemas/08_memory.ipynb #273aaf96
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -28,13 +28,13 @@ from .shortlist import Shortlist, signature
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/05_schemas/08_memory.ipynb #68586b0a
+# %% ../../nbs/05_schemas/08_memory.ipynb #e7d7e40a
 def _rank(schema: Schema, gap: float, row: int) -> tuple[float, ...]:
     values = [value for _, value in (*facts(schema.context), *facts(schema.neighbors))]
     negated = [len(value.values) for value in values if type(value) is Not]
     return len(values) - len(negated), sum(negated), -round(gap, 9), schema.reliability, row
 
-# %% ../../nbs/05_schemas/08_memory.ipynb #f95e7e5f
+# %% ../../nbs/05_schemas/08_memory.ipynb #991cbb6a
 @dataclass(frozen=True)
 class Recall:
     "A recalled schema, its result, and the similarity of its condition vector to the observation's."
@@ -43,7 +43,7 @@ class Recall:
     similarity: float
     schema: Schema = field(repr=False)
 
-# %% ../../nbs/05_schemas/08_memory.ipynb #6a7b8b77
+# %% ../../nbs/05_schemas/08_memory.ipynb #c569ad62
 def _rows(table: "pd.DataFrame") -> list[dict[Hashable, Any]]:
     if not table.columns.is_unique:
         raise ValueError(f"a name occurs twice in the columns {brief(list(table))}; give each name once")
@@ -61,7 +61,7 @@ def _as_list(items: Any, name: str) -> list[Any]:
         raise TypeError(f"{name} must be a list, not {brief(items)}")
     return list(items)
 
-# %% ../../nbs/05_schemas/08_memory.ipynb #d4e38b24
+# %% ../../nbs/05_schemas/08_memory.ipynb #b8e9db09
 def _signature(context: Frozen, neighbors: Frozen, memory: "_Schemas", observed: bool) -> int:
     scene = check_object(memory.encoder, Frozen(context=context, neighbors=neighbors), negations=not observed)
     return signature(scene, memory.encoder.scales, memory.tolerance, observed)
@@ -76,7 +76,7 @@ def _signed(schemas: Iterable[Schema], memory: "_Schemas") -> list[tuple[Schema,
         (schema, _signature(schema.context, schema.neighbors, memory, observed=False)) for schema in listed
     ]
 
-# %% ../../nbs/05_schemas/08_memory.ipynb #90aa849d
+# %% ../../nbs/05_schemas/08_memory.ipynb #e0153ef4
 class _Schemas:
     def __init__(
         self,
@@ -137,7 +137,7 @@ class _Schemas:
         rows = [[GAP] * len(COLUMNS) if s is GAP else table_row(s) for s in shorten(self._schemas, 24)]
         return html_table(COLUMNS, rows, repr(self), limit=25)
 
-# %% ../../nbs/05_schemas/08_memory.ipynb #12eee0f5
+# %% ../../nbs/05_schemas/08_memory.ipynb #7a6c8314
 def _applicable(memory: _Schemas, context: Frozen, action: Hashable, neighbors: Frozen) -> list[int]:
     bits, gap = _signature(context, neighbors, memory, observed=True), memory._verifier.gap
     actions = memory._shortlists if action is None else memory._shortlists.keys() & {repr(action)}
@@ -152,7 +152,7 @@ def _applicable(memory: _Schemas, context: Frozen, action: Hashable, neighbors: 
         return list(gaps)
     return sorted(gaps, key=lambda row: _rank(memory[row], gaps[row], row), reverse=True)
 
-# %% ../../nbs/05_schemas/08_memory.ipynb #edfdf627
+# %% ../../nbs/05_schemas/08_memory.ipynb #917fd4ac
 def _condition_vector(memory: _Schemas, row: int) -> np.ndarray:
     if row not in memory._vectors:
         schema = memory[row]
@@ -177,7 +177,7 @@ def _nearest(memory: _Schemas, pair: ArrayLike, k: int) -> list[Match]:
 def _recall(schema: Schema, alike: float) -> Recall:
     return Recall(deepcopy(schema.result), alike, schema)
 
-# %% ../../nbs/05_schemas/08_memory.ipynb #f4e12d8d
+# %% ../../nbs/05_schemas/08_memory.ipynb #bf2b027f
 def _queries(contexts: Any, actions: Any, neighbors: Any) -> Iterator[tuple[Any, Any, Any]]:
     listed = _as_list(contexts, "contexts")
     shared = isinstance(actions, str | bytes) or not isinstance(actions, Iterable)
@@ -191,7 +191,7 @@ def _queries(contexts: Any, actions: Any, neighbors: Any) -> Iterator[tuple[Any,
         )
     return zip(listed, actions, neighbors, strict=True)
 
-# %% ../../nbs/05_schemas/08_memory.ipynb #fe6f817f
+# %% ../../nbs/05_schemas/08_memory.ipynb #8e92e12c
 class SchemaMemory(_Schemas):
     "A sequence of schemas that recalls those which apply to an observation."
 

@@ -6,7 +6,7 @@
 __all__ = ['MAX_DEPTH', 'MIN_DIMENSION', 'MAX_ATTRIBUTES', 'SIMPLE', 'as_label', 'Not', 'Frozen', 'freeze', 'Part',
            'freeze_neighbors', 'as_action', 'facts']
 
-# %% ../../nbs/05_schemas/02_objects.ipynb #f2b81384
+# %% ../../nbs/05_schemas/02_objects.ipynb #4e3aaee2
 import math
 from collections.abc import Hashable, Iterator, Mapping, Set
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ import numpy as np
 
 from ..checks import brief
 
-# %% ../../nbs/05_schemas/02_objects.ipynb #6d2a41db
+# %% ../../nbs/05_schemas/02_objects.ipynb #9bb76e99
 def _as_number(value: Any, name: object) -> int | float:
     if isinstance(value, Integral | np.bool_):
         return int(value)
@@ -29,7 +29,7 @@ def _as_number(value: Any, name: object) -> int | float:
         return int(value)
     return float(str(value) if isinstance(value, np.floating) else value)
 
-# %% ../../nbs/05_schemas/02_objects.ipynb #d728ffbf
+# %% ../../nbs/05_schemas/02_objects.ipynb #d9b9b0df
 MAX_DEPTH = 100
 
 
@@ -59,7 +59,7 @@ def as_label(value: Any, name: object, depth: int = 0) -> Hashable:
         "convert it to a string, a number or a tuple"
     )
 
-# %% ../../nbs/05_schemas/02_objects.ipynb #4298bb9e
+# %% ../../nbs/05_schemas/02_objects.ipynb #22c3863f
 MIN_DIMENSION = 64
 _LARGEST = 1e6
 _REAL: Any = int, float, np.integer, np.floating
@@ -94,7 +94,7 @@ def _as_value(value: Any, name: object) -> Any:
         return _as_hypervector(value, name)
     return as_label(value, name)
 
-# %% ../../nbs/05_schemas/02_objects.ipynb #134831e1
+# %% ../../nbs/05_schemas/02_objects.ipynb #e0dfe62f
 @dataclass(frozen=True, init=False, repr=False)
 class Not:
     "A condition that is met unless the attribute has one of `values`."
@@ -113,7 +113,7 @@ class Not:
     def __repr__(self) -> str:
         return f"Not({', '.join(map(repr, self.values))})"
 
-# %% ../../nbs/05_schemas/02_objects.ipynb #8c2ec93a
+# %% ../../nbs/05_schemas/02_objects.ipynb #a0e5fc3a
 class Frozen(dict[Any, Any]):
     "An object's attributes as `freeze` returns them: a dictionary that cannot be changed."
 
@@ -127,7 +127,7 @@ class Frozen(dict[Any, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return Frozen, (dict(self),)
 
-# %% ../../nbs/05_schemas/02_objects.ipynb #e28bfdf8
+# %% ../../nbs/05_schemas/02_objects.ipynb #91be978e
 def _is_object(value: Any) -> bool:
     return isinstance(value, (dict, Mapping)) or (hasattr(value, "dropna") and value.ndim == 1)
 
@@ -138,7 +138,7 @@ def _attributes(obj: Any) -> Any:
     row = obj.dropna()
     return list(zip(row.index, row.to_numpy(), strict=True))
 
-# %% ../../nbs/05_schemas/02_objects.ipynb #38c678af
+# %% ../../nbs/05_schemas/02_objects.ipynb #12439325
 MAX_ATTRIBUTES = 1_000_000
 SIMPLE = frozenset({str, int, bool})  # values that need no conversion
 
@@ -176,7 +176,7 @@ def freeze(obj: Any, name: str = "object") -> Frozen:
         )
     return _copy(obj, name, 0, [0])
 
-# %% ../../nbs/05_schemas/02_objects.ipynb #410ec0a4
+# %% ../../nbs/05_schemas/02_objects.ipynb #aac8e702
 class Part(Enum):
     "The reserved attribute names."
 
@@ -207,7 +207,7 @@ def as_action(action: Any) -> Hashable:
         raise TypeError("action is None; give a string, a number or a tuple")
     return bool(action) if isinstance(action, bool | np.bool_) else as_label(action, "action")
 
-# %% ../../nbs/05_schemas/02_objects.ipynb #bc93c8e5
+# %% ../../nbs/05_schemas/02_objects.ipynb #19a6f225
 def facts(obj: Frozen, path: tuple[Hashable, ...] = ()) -> Iterator[tuple[tuple[Hashable, ...], Any]]:
     "Every (path, value) of a frozen object, with nested objects unfolded."
     for name, value in obj.items():

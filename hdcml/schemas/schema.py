@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['COLUMNS', 'Schema', 'table_row', 'Verifier']
 
-# %% ../../nbs/05_schemas/06_schema.ipynb #69155b22
+# %% ../../nbs/05_schemas/06_schema.ipynb #64e5cfdf
 import math
 from collections.abc import Hashable, Mapping
 from copy import deepcopy
@@ -22,7 +22,7 @@ from .encoder import SchemaEncoder
 from .objects import Frozen, Not, as_action, facts, freeze, freeze_neighbors
 from .values import Scale
 
-# %% ../../nbs/05_schemas/06_schema.ipynb #e344ba84
+# %% ../../nbs/05_schemas/06_schema.ipynb #63e09be5
 def _in_words(path: tuple[Hashable, ...], value: Any) -> str:
     name = ".".join(map(str, path))
     if type(value) is Not:
@@ -33,7 +33,7 @@ def _in_words(path: tuple[Hashable, ...], value: Any) -> str:
 def _content(obj: Frozen) -> frozenset[Hashable]:
     return frozenset((path, v.tobytes() if type(v) is np.ndarray else repr(v)) for path, v in facts(obj))
 
-# %% ../../nbs/05_schemas/06_schema.ipynb #6d31539d
+# %% ../../nbs/05_schemas/06_schema.ipynb #433ecc63
 @dataclass(frozen=True, eq=False)
 class Schema:
     "In `context`, among `neighbors`, `action` led to `result` in `successes` of `trials`."
@@ -87,7 +87,7 @@ class Schema:
     def _repr_html_(self) -> str:
         return html_table(COLUMNS, [table_row(self)])
 
-# %% ../../nbs/05_schemas/06_schema.ipynb #77c48e17
+# %% ../../nbs/05_schemas/06_schema.ipynb #020d2568
 COLUMNS = ("conditions", "action", "result", "reliability")
 
 
@@ -97,7 +97,7 @@ def table_row(schema: Schema) -> tuple[str, ...]:
     record = f"{schema.successes} of {schema.trials}" if schema.trials else "given"
     return schema.describe(), str(schema.action), result, record
 
-# %% ../../nbs/05_schemas/06_schema.ipynb #edc3ace5
+# %% ../../nbs/05_schemas/06_schema.ipynb #61223ce1
 @dataclass(frozen=True)
 class Verifier:
     "Checks frozen conditions against a frozen observation."

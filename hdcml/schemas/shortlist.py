@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['signature', 'Shortlist']
 
-# %% ../../nbs/05_schemas/07_shortlist.ipynb #8f3ff94d
+# %% ../../nbs/05_schemas/07_shortlist.ipynb #955129b8
 from array import array
 from collections.abc import Hashable, Mapping
 from functools import lru_cache
@@ -18,7 +18,7 @@ from numpy import ndarray
 from .objects import Frozen, Not
 from .values import Scale
 
-# %% ../../nbs/05_schemas/07_shortlist.ipynb #4d2c5d83
+# %% ../../nbs/05_schemas/07_shortlist.ipynb #d21f5afc
 _BITS = 2048
 _ALL = (1 << _BITS) - 1
 
@@ -52,7 +52,7 @@ def signature(obj: Frozen, scales: Mapping[Hashable, Scale], tolerance: float, o
             bits |= _sparse(name, value)
     return bits
 
-# %% ../../nbs/05_schemas/07_shortlist.ipynb #d44481e3
+# %% ../../nbs/05_schemas/07_shortlist.ipynb #6fe8e9e4
 class Shortlist:
     "Signatures, each with a row number, that can be searched for those within an observation's."
 

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['random_points', 'clipped_sum']
 
-# %% ../../nbs/05_schemas/01_space.ipynb #128138fb
+# %% ../../nbs/05_schemas/01_space.ipynb #0ec86394
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..algebra import random_bits, superpose
 from ..checks import Seed, as_count, as_dimension, check_size
 
-# %% ../../nbs/05_schemas/01_space.ipynb #5c45f7e2
+# %% ../../nbs/05_schemas/01_space.ipynb #4f95cb5e
 def random_points(n: int, d: int = 2048, *, rng: Seed = None) -> np.ndarray:
     "`n` vectors with entries uniform in [−1, 1], as a `float32` array of shape `(n, d)`."
     n, d = as_count(n, "n", 0), as_dimension(d)
@@ -21,7 +21,7 @@ def random_points(n: int, d: int = 2048, *, rng: Seed = None) -> np.ndarray:
     points *= 2.0**-15
     return points
 
-# %% ../../nbs/05_schemas/01_space.ipynb #2e6bad44
+# %% ../../nbs/05_schemas/01_space.ipynb #0a9b30c5
 def clipped_sum(x: ArrayLike) -> np.ndarray:
     "The sum of a batch limited to [−1, 1], `(..., n, d) -> (..., d)`: Neubert and Protzel's bundle."
     total = superpose(x)

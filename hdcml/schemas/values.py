@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['atom', 'Scale', 'Levels']
 
-# %% ../../nbs/05_schemas/03_values.ipynb #eab19ca2
+# %% ../../nbs/05_schemas/03_values.ipynb #2ac90053
 import hashlib
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ import numpy as np
 from ..algebra import unpack
 from ..checks import brief
 
-# %% ../../nbs/05_schemas/03_values.ipynb #54b59aa3
+# %% ../../nbs/05_schemas/03_values.ipynb #9e3e4ab2
 def _hashed(n_bytes: int, key: tuple[Hashable, ...]) -> bytes:
     return hashlib.shake_128(ascii(key).encode()).digest(n_bytes)
 
@@ -26,7 +26,7 @@ def atom(d: int, *key: Hashable) -> np.ndarray:
     "The bipolar vector that belongs to `key`, a few labels such as a seed and a symbol."
     return unpack(np.frombuffer(_hashed(-(-d // 8), key), np.uint8), d)
 
-# %% ../../nbs/05_schemas/03_values.ipynb #33fd9568
+# %% ../../nbs/05_schemas/03_values.ipynb #2daada19
 @dataclass(frozen=True)
 class Scale:
     "The values of a numeric attribute: from `low` to `high`, where a periodic scale starts again."
@@ -54,7 +54,7 @@ class Scale:
         apart = abs(self.share(a) - self.share(b))
         return min(apart, 1 - apart) if self.periodic else apart
 
-# %% ../../nbs/05_schemas/03_values.ipynb #fe0e39d4
+# %% ../../nbs/05_schemas/03_values.ipynb #6125f477
 @dataclass(frozen=True)
 class Levels:
     "The vectors of dimension `d` that stand for the values of a `scale`."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'write_archive', 'refusing', 'read_archive']
 
-# %% ../../nbs/09_storage/02_archive.ipynb #c8461503
+# %% ../../nbs/09_storage/02_archive.ipynb #a6a3575f
 import io
 import json
 import os
@@ -22,7 +22,7 @@ import numpy as np
 from ..checks import brief, check_kind
 from .values import from_json, to_json
 
-# %% ../../nbs/09_storage/02_archive.ipynb #7b426a87
+# %% ../../nbs/09_storage/02_archive.ipynb #65a46f63
 FORMAT_VERSION = 1
 
 
@@ -38,7 +38,7 @@ def _header(fields: dict[str, Any]) -> str:
     except RecursionError:
         raise ValueError("a label or result is nested too deeply to store; flatten it") from None
 
-# %% ../../nbs/09_storage/02_archive.ipynb #236b19b3
+# %% ../../nbs/09_storage/02_archive.ipynb #4c7558b1
 def write_archive(path: str | os.PathLike[str], fields: dict[str, Any]) -> None:
     "Write `fields` to `path`. If this fails, whatever was there is left as it was."
     arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
@@ -62,7 +62,7 @@ def write_archive(path: str | os.PathLike[str], fields: dict[str, Any]) -> None:
             shutil.copymode(target, draft)
         draft.replace(target)
 
-# %% ../../nbs/09_storage/02_archive.ipynb #6646808e
+# %% ../../nbs/09_storage/02_archive.ipynb #1cd9bdcd
 @contextmanager
 def refusing(path: str | os.PathLike[str]) -> Iterator[None]:
     "Turn any failure to make sense of a file into one `ValueError`."
@@ -74,7 +74,7 @@ def refusing(path: str | os.PathLike[str]) -> Iterator[None]:
             "load a whole file that hd.save wrote"
         ) from error
 
-# %% ../../nbs/09_storage/02_archive.ipynb #89d0974c
+# %% ../../nbs/09_storage/02_archive.ipynb #c07c1190
 def read_archive(path: str | os.PathLike[str]) -> dict[str, Any]:
     "The fields that `write_archive` wrote."
     with _as_path(path).open("rb") as file, refusing(path), zipfile.ZipFile(file) as archive:

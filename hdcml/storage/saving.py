@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Fields', 'save', 'load']
 
-# %% ../../nbs/09_storage/03_saving.ipynb #a5dee812
+# %% ../../nbs/09_storage/03_saving.ipynb #2ea20c56
 import os
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +21,7 @@ from ..schemas.schema import Schema
 from .archive import read_archive, refusing, write_archive
 from ..stores import BitStore
 
-# %% ../../nbs/09_storage/03_saving.ipynb #4f6793bc
+# %% ../../nbs/09_storage/03_saving.ipynb #ed6ac81c
 Fields = dict[str, Any]
 
 
@@ -39,7 +39,7 @@ def _codebook(fields: Fields) -> Codebook:
         raise ValueError(f"bits of shape {bits.shape} and type {bits.dtype} do not fit d = {d}")
     return Codebook(labels, BitStore(bits, d))
 
-# %% ../../nbs/09_storage/03_saving.ipynb #8992c884
+# %% ../../nbs/09_storage/03_saving.ipynb #06dec505
 def _cml_fields(cml: CML) -> Fields:
     return {**_codebook_fields(cml.states), **cml.to_data()}
 
@@ -48,7 +48,7 @@ def _cml(fields: Fields) -> CML:
     states = _codebook(fields)
     return CML.from_data(states, **fields)
 
-# %% ../../nbs/09_storage/03_saving.ipynb #080540eb
+# %% ../../nbs/09_storage/03_saving.ipynb #5ca6645a
 def _memory_fields(memory: SchemaMemory) -> Fields:
     encoder = memory.encoder
     return {
@@ -69,14 +69,14 @@ def _memory(fields: Fields) -> SchemaMemory:
     schemas = [Schema(*parts) for parts in fields["schemas"]]
     return SchemaMemory(encoder, schemas, fields["tolerance"], fields["min_similarity"])
 
-# %% ../../nbs/09_storage/03_saving.ipynb #632df1ab
+# %% ../../nbs/09_storage/03_saving.ipynb #d4f7ee5b
 _KINDS: dict[str, tuple[type, Callable[[Any], Fields], Callable[[Fields], Any]]] = {
     "Codebook": (Codebook, _codebook_fields, _codebook),
     "CML": (CML, _cml_fields, _cml),
     "SchemaMemory": (SchemaMemory, _memory_fields, _memory),
 }
 
-# %% ../../nbs/09_storage/03_saving.ipynb #fe5d526a
+# %% ../../nbs/09_storage/03_saving.ipynb #bc49ae27
 def save(obj: Codebook | CML | SchemaMemory, path: str | os.PathLike[str]) -> None:
     "Write a Codebook, a CML or a SchemaMemory to exactly `path`. A failed save leaves the old file whole."
     for kind, (cls, fields, _) in _KINDS.items():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['to_json', 'from_json']
 
-# %% ../../nbs/09_storage/01_values.ipynb #a3422811
+# %% ../../nbs/09_storage/01_values.ipynb #5accbff1
 import base64
 from typing import Any
 
@@ -14,11 +14,11 @@ import numpy as np
 from ..checks import brief
 from ..schemas.objects import Frozen, Not
 
-# %% ../../nbs/09_storage/01_values.ipynb #e1eacf05
+# %% ../../nbs/09_storage/01_values.ipynb #b51258ad
 _PLAIN = frozenset([type(None), bool, int, float, str])
 _COLLECTIONS = {"list": list, "set": set, "frozenset": frozenset}
 
-# %% ../../nbs/09_storage/01_values.ipynb #5f4e9b5c
+# %% ../../nbs/09_storage/01_values.ipynb #78a03e87
 def to_json(value: Any) -> Any:
     "`value` in the types that JSON has."
     kind = type(value)
@@ -43,7 +43,7 @@ def to_json(value: Any) -> Any:
         "replace it with a string, a number or a tuple of those"
     )
 
-# %% ../../nbs/09_storage/01_values.ipynb #0a40c5f9
+# %% ../../nbs/09_storage/01_values.ipynb #dffd74c5
 def from_json(data: Any) -> Any:
     "The value that `to_json` wrote."
     if type(data) is list:
