@@ -14,7 +14,7 @@ lab: $(DEV)  ## JupyterLab on the notebooks
 	. $(BIN)/activate && jupyter lab nbs
 
 test: $(DEV)  ## every notebook in a fresh kernel, and the tests of the exported package
-	. $(BIN)/activate && OMP_NUM_THREADS=1 pytest --nbmake --nbmake-timeout=900 -n auto
+	. $(BIN)/activate && OMP_NUM_THREADS=1 pytest --nbmake --nbmake-timeout=900 -n auto --dist worksteal
 
 test-install: $(DEV)  ## a wheel, an sdist, a git URL and the oldest dependencies, each in a new environment
 	$(BIN)/pytest tests/install -n auto

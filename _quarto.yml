@@ -37,7 +37,7 @@ website:
       - section: Saving and loading
         contents: 09_storage/*.ipynb
       - section: Guides and reference
-        contents: 10_guides/0[2-9]_*.ipynb  # all but the tour, which stands at the top
+        contents: 10_guides/*0[2-9]_*.ipynb  # all but the tour, which stands at the top
 
 format:
   html:
