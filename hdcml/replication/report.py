@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['report']
 
-# %% ../../nbs/07_replication/06_report.ipynb #820dbbc3
+# %% ../../nbs/07_replication/06_report.ipynb #e7231537
 import argparse
-import sys
 import textwrap
 from pathlib import Path
 
@@ -45,8 +44,8 @@ def report(figure: str | Path, *, rng: Seed = 0, progress: bool = True) -> None:
     canvas.savefig(figure)
     print(f"\nThe figure is in {figure}")
 
-# %% ../../nbs/07_replication/06_report.ipynb #a141e2aa
-if __name__ == "__main__" and "ipykernel" not in sys.modules:
+# %% ../../nbs/07_replication/06_report.ipynb #5904df29
+if __name__ == "__main__" and __package__:  # run with -m, not as this notebook
     parser = argparse.ArgumentParser(description="Measure the results of both papers.")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     parser.add_argument("--figure", default="schemas-fig2.png", help="default: %(default)s")
