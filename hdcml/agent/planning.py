@@ -15,7 +15,7 @@ from .imagination import GOAL, NOW, Imagined, Model, walks
 from .scenes import Scene, tell
 from ..checks import Seed
 from ..cml.module import CML
-from ..orchestration.hierarchies import MappingHierarchy
+from ..orchestration.mapping import MappingHierarchy
 
 # %% ../../nbs/06_agent/06_planning.ipynb #399c8133
 class Done(NamedTuple):

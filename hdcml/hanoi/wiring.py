@@ -14,10 +14,12 @@ from ..checks import Seed, as_choice, as_dimension, as_rng
 from ..cml.module import CML
 from .puzzle import State, as_states, hanoi_graph, ring_names
 from .rings import Ring, train_rings
-from ..orchestration.hierarchies import CompositeHierarchy, MappingHierarchy
+from ..orchestration.composite import CompositeHierarchy
+from ..orchestration.mapping import MappingHierarchy
 from ..orchestration.modules import MAX_PAIRS, Configuration
-from ..orchestration.policies import MonolithicPolicy, PartialPolicy
-from ..orchestration.traces import Step, Trace
+from ..orchestration.monolithic import MonolithicPolicy
+from ..orchestration.partial import PartialPolicy
+from ..orchestration.traces import Round, Trace
 
 # %% ../../nbs/04_orchestration/06_hanoi.ipynb #ae12c0ce
 def configurations(states: list[State]) -> list[Configuration]:
@@ -61,7 +63,7 @@ class Wiring:
     rings: dict[str, Ring]
     task: tuple[State, ...]  # the start and goal that a hierarchy is given; a policy has its own
 
-    def steps(self, *, flips: float = 0, rng: Seed = None) -> Iterator[Step]:
+    def steps(self, *, flips: float = 0, rng: Seed = None) -> Iterator[Round]:
         "The moves, one at a time."
         return self.orchestration.steps(*self.task, flips=flips, rng=rng)
 

@@ -31,7 +31,7 @@ from hdcml.orchestration.modules import (
     safe_dimension,
     vocabularies,
 )
-from .traces import Channel, Orchestration, Step, Trace
+from .traces import Channel, Orchestration, Round, Trace
 from ..stores import BitStore, blocks, pack
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ class Hierarchy(Orchestration):
         *,
         flips: float = 0,
         rng: Seed = None,
-    ) -> Iterator[Step]:
+    ) -> Iterator[Round]:
         """One step for each move of the top CML, made when it is asked for.
 
         The modules begin at `table[start]`; `at` places those that this row leaves out.
@@ -116,7 +116,7 @@ class Hierarchy(Orchestration):
 
     def _steps(
         self, start: Hashable, goal: Hashable, state: Configuration, channel: Channel
-    ) -> Iterator[Step]:
+    ) -> Iterator[Round]:
         for command in drive(self.top, start, goal, lambda node: self.observe(node, state)):
             step = self._step(channel(bipolar(self.top.states[command])), state, self.table[command], command)
             state.update(step.state)

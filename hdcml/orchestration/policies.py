@@ -29,7 +29,7 @@ from hdcml.orchestration.modules import (
     safe_dimension,
     vocabularies,
 )
-from .traces import Channel, Orchestration, Step, Trace, discrepancy
+from .traces import Channel, Orchestration, Round, Trace, discrepancy
 
 # %% ../../nbs/04_orchestration/03_policies.ipynb #5750bfb5
 Demonstration = Iterable[Mapping[Any, Any]]
@@ -92,7 +92,7 @@ class Policy(Orchestration):
         "What all modules receive at step `t`."
         raise NotImplementedError
 
-    def steps(self, *, flips: float = 0, rng: Seed = None) -> Iterator[Step]:
+    def steps(self, *, flips: float = 0, rng: Seed = None) -> Iterator[Round]:
         "Replay one step at a time, with a fraction `flips` of each broadcast's entries reversed."
         return self._steps(Channel(flips, rng))
 
@@ -100,7 +100,7 @@ class Policy(Orchestration):
         "Replay the whole demonstration."
         return self._trace(self._script[0].state, self.steps(flips=flips, rng=rng))
 
-    def _steps(self, channel: Channel) -> Iterator[Step]:
+    def _steps(self, channel: Channel) -> Iterator[Round]:
         state, last_move = self._script[0].state, dict[Any, Any]()
         for t, scene in enumerate(self._script):
             step = self._step(channel(self.broadcast(t, state, last_move)), state, scene.orders)
