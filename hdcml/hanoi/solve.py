@@ -62,6 +62,7 @@ def solve_hanoi(
     *,
     pegs: int = 3,
     d: int | None = None,  # by default, what capacity theory asks for
+    rule: str | None = None,
     rng: Seed = None,
     progress: bool = False,  # a progress bar for "stacked", whose solutions can be very long
 ) -> Solution:
@@ -73,12 +74,12 @@ def solve_hanoi(
     method, rng = as_choice(method, "method", METHODS), as_rng(rng)
     start, goal = as_states(start, goal, pegs)
     if method == "flat":
-        return Solution(method, flat_states(start, goal, pegs, d, rng))
+        return Solution(method, flat_states(start, goal, pegs, d, rule, rng))
     if method == "stacked":
         if pegs != 3:
             raise ValueError(f"the stack works on 3 pegs, not {brief(pegs)}; use method='composite'")
         return Solution(method, stacked_states(start, goal, d=d, rng=rng, progress=progress))
-    wiring = wire_hanoi(start, goal, method, pegs=pegs, d=d, rng=rng)
+    wiring = wire_hanoi(start, goal, method, pegs=pegs, d=d, rule=rule, rng=rng)
     trace = wiring.run()
     states = [tuple(state.values()) for state in trace.states]
     for before, after in pairwise(states):

@@ -29,10 +29,10 @@ def configurations(states: list[State]) -> list[Configuration]:
 
 # %% ../../nbs/04_orchestration/06_hanoi.ipynb #980bec38
 def flat_states(
-    start: State, goal: State, pegs: int = 3, d: int | None = None, rng: Seed = None
+    start: State, goal: State, pegs: int = 3, d: int | None = None, rule: str | None = None, rng: Seed = None
 ) -> list[State]:
     "The plan of one CML over the graph of the puzzle."
-    return CML.from_graph(hanoi_graph(len(start), pegs), d, rng=rng).plan(start, goal).nodes
+    return CML.from_graph(hanoi_graph(len(start), pegs), d, rule=rule, rng=rng).plan(start, goal).nodes
 
 # %% ../../nbs/04_orchestration/06_hanoi.ipynb #6d738f3a
 ORCHESTRATIONS: dict[str, Any] = {
@@ -73,7 +73,14 @@ class Wiring:
 
 # %% ../../nbs/04_orchestration/06_hanoi.ipynb #d796ff43
 def wire_hanoi(
-    start: Any, goal: Any, method: str = "composite", *, pegs: int = 3, d: int | None = None, rng: Seed = None
+    start: Any,
+    goal: Any,
+    method: str = "composite",
+    *,
+    pegs: int = 3,
+    d: int | None = None,
+    rule: str | None = None,
+    rng: Seed = None,
 ) -> Wiring:
     "Train a CML for each ring and orchestrate them by `method`. By default `d` follows from capacity theory."
     kind, rng = ORCHESTRATIONS[as_choice(method, "method", ORCHESTRATIONS)], as_rng(rng)
@@ -85,10 +92,11 @@ def wire_hanoi(
         graph = hanoi_graph(len(start), pegs)
         given = dict(zip(graph, configurations(list(graph)), strict=True))
     else:
-        given = configurations(flat_states(start, goal, pegs, rng=rng))
+        given = configurations(flat_states(start, goal, pegs, d, rule, rng))
     d = d or kind.dimension(given)
-    rings = train_rings(len(start), d, pegs, rng=rng)
+    rings = train_rings(len(start), d, pegs, rule=rule, rng=rng)
     if not planned:
         return Wiring(kind(rings, given), rings, ())
-    top = CML.from_graph(graph, d, rng=rng) if method == "mapping" else graph
-    return Wiring(kind(top, rings, given), rings, task)
+    if method == "mapping":
+        return Wiring(kind(CML.from_graph(graph, d, rule=rule, rng=rng), rings, given), rings, task)
+    return Wiring(kind(graph, rings, given, rule=rule), rings, task)
