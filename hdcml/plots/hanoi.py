@@ -91,7 +91,7 @@ def plot_hanoi_graph(
         _circle(ax, pos[state], 120)
     return ax
 
-# %% ../../nbs/8_internals/27_hanoi_plots.ipynb #666df8ee
+# %% ../../nbs/8_internals/27_hanoi_plots.ipynb #05859b1f
 @lru_cache(maxsize=64)
 def _ring_layout(nodes: tuple[Hashable, ...], edges: tuple[Hashable, ...]) -> dict[Hashable, np.ndarray]:
     graph = nx.empty_graph(nodes)
@@ -112,19 +112,10 @@ def plot_ring(
     pos = _ring_layout(tuple(ring.graph), tuple(ring.graph.edges()))
     ax = draw_graph(ring.graph, pos, [as_label(node) for node in path], {}, axes(ax, (2.8, 2.6)))
     for peg, node in ring.nodes.items():
-        disc = {"boxstyle": "circle, pad=0.25", "color": color}
-        ax.annotate(
-            str(peg),
-            pos[node],
-            color="white",
-            weight="bold",
-            size=9,
-            ha="center",
-            va="center",
-            bbox=disc,
-            zorder=5,
-        )
+        x, y = pos[node]
+        ax.scatter(x, y, s=170, color=color, zorder=4)
+        ax.text(x, y, str(peg), color="white", weight="bold", size=9, ha="center", va="center", zorder=5)
     if current is not None:
-        _circle(ax, pos[current], 400)
+        _circle(ax, pos[current], 330)
     ax.margins(0.15)
     return ax
