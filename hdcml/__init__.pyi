@@ -13,13 +13,13 @@ from .algebra import similarity as similarity
 from .algebra import superpose as superpose
 from .capacity import bundle_similarity as bundle_similarity
 from .capacity import dimension_for as dimension_for
-from .capacity import noise_floor as noise_floor
 from .capacity import recall_probability as recall_probability
 from .cml.module import CML as CML
 from .cml.planning import Plan as Plan
 from .cml.planning import PlanningError as PlanningError
 from .codebook import Codebook as Codebook
 from .codebook import Match as Match
+from .codebook import noise_floor as noise_floor
 from .explorers.agent import explore_agent as explore_agent
 from .explorers.capacity import explore_capacity as explore_capacity
 from .explorers.explorer import Control as Control

@@ -1,12 +1,16 @@
 """The algebra at the edges where hyperdimensional libraries tend to go wrong."""
 
+import array
+import io
 import itertools
 import subprocess
 import sys
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.io
 
 import hdcml as hd
 
@@ -165,3 +169,54 @@ def test_torchhd_tensors_are_inputs():
     assert np.array_equal(cml(tensors[2], tensors[0]), x[1])
     with pytest.raises(ValueError, match="detach"):
         hd.permute(tensors.requires_grad_())
+
+
+def unaligned(x):
+    return np.frombuffer(b"\0" + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
+
+
+def through_matlab(x):
+    scipy.io.savemat(file := io.BytesIO(), {"x": x})
+    return scipy.io.loadmat(file)["x"]
+
+
+@pytest.mark.parametrize("kind", "bhilqfd")
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        unaligned,
+        through_matlab,
+        np.asfortranarray,
+        np.ma.masked_array,
+        lambda x: x.astype(x.dtype.newbyteorder()),
+        lambda x: [array.array(x.dtype.char, row) for row in x],
+        lambda x: pd.DataFrame(x).convert_dtypes(),
+    ],
+)
+def test_arrays_from_other_libraries_give_the_same_results(kind, disguise):
+    x = hd.random_vectors(4, 200, rng=0)
+    given = disguise(x.astype(kind))
+    assert np.array_equal(hd.bind(given, given), x * x)
+    assert np.array_equal(hd.superpose(given), x.sum(axis=0))
+    assert np.array_equal(hd.bundle(given), hd.bundle(x))
+    assert np.array_equal(hd.flip(given, 1), -x)
+    np.testing.assert_allclose(hd.similarity(given, given), cosine(x, x), atol=1e-6)
+    assert [match.label for match in hd.Codebook("abcd", given).cleanup_many(given)] == list("abcd")
+
+
+@pytest.mark.parametrize("kind", [bool, np.uint8, int, float])
+def test_binary_vectors_are_refused_with_the_remedy(kind):
+    x = hd.random_vectors(3, rng=0)
+    binary = (x > 0).astype(kind)
+    for call in (
+        lambda: hd.bind(binary[0], x[1]),
+        lambda: hd.bind(x, x, binary),
+        lambda: hd.bundle(binary),
+        lambda: hd.flip(binary, 0.1),
+    ):
+        with pytest.raises(TypeError, match=r"np.where\(x, 1, -1\)"):
+            call()
+    with pytest.raises(TypeError, match="0s and 1s"):
+        hd.bundle([x[0], x[1], binary[2]])
+    assert np.array_equal(hd.bind(np.where(binary, 1, -1), np.ones(1000)), x)
+    assert not hd.bind(np.zeros(1000), x).any()

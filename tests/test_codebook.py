@@ -1,8 +1,11 @@
 """Cleanup's error rates, its two paths, and a codebook's isolation from its caller."""
 
 import pickle
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import hdcml as hd
@@ -121,3 +124,79 @@ def test_the_display_is_short_and_escaped():
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call(hd.Codebook.random("ab", rng=0))
+
+
+DATA = {
+    "0/1": lambda rng, shape: rng.integers(0, 2, shape),
+    "sparse 0/1": lambda rng, shape: (rng.random(shape) < 0.02) * 1,
+    "lopsided bipolar": lambda rng, shape: np.where(rng.random(shape) < 0.9, 1, -1),
+    "sparse ternary": lambda rng, shape: rng.choice([-1, 0, 1], shape, p=[0.01, 0.98, 0.01]),
+    "uniform": lambda rng, shape: rng.random(shape),
+    "far offset": lambda rng, shape: rng.normal(-1e4, 1, shape),
+    "own offsets": lambda rng, shape: rng.normal(rng.normal(0, 2, (shape[0], 1)), 1, shape),
+    "lognormal": lambda rng, shape: rng.lognormal(size=shape),
+    "heavy tails": lambda rng, shape: rng.standard_t(3, shape).astype(np.float32),
+}
+
+
+@pytest.mark.parametrize("kind", DATA)
+@pytest.mark.parametrize("rate", [1e-4, 1e-2])
+def test_the_false_match_rate_holds_for_any_distribution_of_entries(kind, rate):
+    rng, n = np.random.default_rng(0), 10_000
+    book = hd.Codebook(range(10), DATA[kind](rng, (10, 1000)))
+    shuffled = rng.permuted(np.resize(book.vectors, (n // 2, 1000)), axis=1)
+    matches = book.cleanup_many(np.vstack([shuffled, DATA[kind](rng, (n // 2, 1000))]), false_match_rate=rate)
+    assert sum(map(bool, matches)) <= n * rate + 4 * np.sqrt(n * rate)
+
+
+@pytest.mark.parametrize("kind", DATA)
+def test_a_damaged_copy_is_found_for_any_distribution_of_entries(kind):
+    rng = np.random.default_rng(0)
+    rows = DATA[kind](rng, (30, 1000))
+    damaged = np.where(rng.random(rows.shape) < 0.05, rng.permuted(rows, axis=1), rows)
+    assert [m and m.label for m in hd.Codebook(range(30), rows).cleanup_many(damaged)] == list(range(30))
+
+
+@pytest.mark.parametrize("kind", [*DATA, "bipolar"])
+def test_a_query_gets_the_same_answer_alone_and_in_a_batch(kind):
+    rng = np.random.default_rng(0)
+    rows = hd.random_vectors(20, 3001, rng=rng) if kind == "bipolar" else DATA[kind](rng, (20, 3001))
+    book = hd.Codebook(range(20), rows)
+    near_ties = hd.normalize(rows[:10]) + hd.normalize(rows[10:])
+    queries = np.vstack([rows, near_ties, hd.random_vectors(5, 3001, rng=rng), 0 * rows[:1]])
+    exact = hd.similarity(queries.astype(float), rows.astype(float)).max(axis=1)
+    assert book.nearest(queries)[1] == pytest.approx(exact, abs=1e-12)
+    for threshold in (None, 1.0, *exact[[20, 25, 30]], *(exact[[20, 25, 30]] + 1e-6).clip(max=1)):
+        assert book.cleanup_many(queries, threshold) == [book.cleanup(query, threshold) for query in queries]
+    assert all(book.cleanup_many(rows, 1.0))
+
+
+def test_a_constant_vector_matches_only_its_like():
+    book = hd.Codebook("ab", [np.ones(1000), np.arange(1000)])
+    assert book.cleanup(np.full(1000, 0.3)).label == "a"
+    assert book.cleanup(np.random.default_rng(0).random(1000)) is None
+
+
+def test_real_queries_leave_no_float_copy_of_a_bipolar_codebook():
+    book = hd.Codebook.random(range(100_000), rng=0)
+    book.cleanup(book[0])
+    tracemalloc.start()
+    assert book.cleanup(book[5] / 2).label == book.cleanup_many([book[5] / 2] * 20)[0].label == 5
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 2**20 and peak < 80 * 2**20
+
+
+def test_labels_from_other_libraries_are_the_values_that_they_equal():
+    days = np.array(["2020-01-01", "2020-01-02"], "datetime64[ns]")
+    book = hd.Codebook.random(days, rng=0)
+    assert book.labels == tuple(pd.to_datetime(days)) and book.index(days[1]) == 1
+    book = hd.Codebook.random([np.array(1), (2, 3)], rng=0)
+    assert book.index(1) == 0 and book.index(np.array([2, 3])) == 1 and [2, 3] in book and {} not in book
+
+
+def test_many_threads_may_read_a_new_codebook():
+    book = hd.Codebook.random(range(20_000), rng=0)
+    queries = [book[i] * scale for i in range(40) for scale in (1, 0.5)]
+    with ThreadPoolExecutor(8) as pool:
+        assert [match.label for match in pool.map(book.cleanup, queries)] == np.repeat(range(40), 2).tolist()
