@@ -10,10 +10,10 @@ BENCH := .venv/.bench
 reproduce: $(BASE)  ## both papers' tables and figure, measured
 	$(BIN)/python -m hdcml.replication.report
 
-lab: $(DEV)  ## JupyterLab on the notebooks
-	. $(BIN)/activate && jupyter lab nbs
+lab: $(DEV)  ## JupyterLab on the notebooks, open at the tour
+	. $(BIN)/activate && jupyter lab nbs/00_tour.ipynb
 
-test: $(DEV)  ## every notebook in a fresh kernel, and the tests of the exported package
+test: $(DEV)  ## every notebook in a fresh kernel, the chapters again with other settings, and the tests of the exported package
 	. $(BIN)/activate && OMP_NUM_THREADS=1 pytest --nbmake --nbmake-timeout=900 -n auto --dist worksteal
 
 test-install: $(DEV)  ## a wheel, an sdist, a git URL and the oldest dependencies, each in a new environment
@@ -27,7 +27,7 @@ lint: $(DEV)
 export: $(DEV)  ## write hdcml/ from the notebooks
 	$(BIN)/nbdev-export
 
-BENCH_PAGES := nbs/10_guides/04_performance.ipynb nbs/index.ipynb
+BENCH_PAGES := nbs/7_guides/05_performance.ipynb nbs/index.ipynb
 
 bench: $(BENCH) $(DEV)  ## timings beside the peers, and the pages that show them; PARTS="algebra cml:peers" runs some
 	$(BIN)/python -m benchmarks $(PARTS)

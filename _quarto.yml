@@ -11,33 +11,29 @@ website:
     type: textbox
   sidebar:
     style: docked
-    collapse-level: 1
+    collapse-level: 2
     contents:
       - text: Home
         href: index.ipynb
-      - 10_guides/01_tour.ipynb
-      - section: Groundwork
-        contents: 00_groundwork/*.ipynb
-      - section: Hypervector algebra
-        contents: 01_algebra/*.ipynb
-      - section: Cognitive map learners
-        contents: 02_cml/*.ipynb
-      - section: The Tower of Hanoi
-        contents: 03_hanoi/*.ipynb
-      - section: Orchestration
-        contents: 04_orchestration/*.ipynb
-      - section: Schemas
-        contents: 05_schemas/*.ipynb
-      - section: The schema agent
-        contents: 06_agent/*.ipynb
-      - section: Replication
-        contents: 07_replication/*.ipynb
-      - section: Explorers
-        contents: 08_explorers/*.ipynb
-      - section: Saving and loading
-        contents: 09_storage/*.ipynb
+      - 00_tour.ipynb
+      - section: I. The algebra
+        contents: 1_algebra/*.ipynb
+      - section: II. Cognitive map learners
+        contents: 2_cml/*.ipynb
+      - section: III. The Tower of Hanoi
+        contents: 3_hanoi/*.ipynb
+      - section: IV. Orchestration
+        contents: 4_orchestration/*.ipynb
+      - section: V. Schemas
+        contents: 5_schemas/*.ipynb
+      - section: VI. Beyond the papers
+        contents: 6_beyond/*.ipynb
       - section: Guides and reference
-        contents: 10_guides/*0[2-9]_*.ipynb  # all but the tour, which stands at the top
+        contents: 7_guides/*.ipynb
+      - section: Appendix
+        contents:
+          - section: Internals  # one level down, so that it starts collapsed
+            contents: 8_internals/*.ipynb
 
 format:
   html:

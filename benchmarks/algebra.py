@@ -37,41 +37,28 @@ def both_bipolar(ours, theirs):
     )
 
 
+def like(x):
+    return torchhd.random(*x.shape, dtype=x.dtype)
+
+
 def close(ours, theirs):
     return np.allclose(ours, theirs.numpy(), atol=1e-5)
 
 
 @table("peers")
 def operations():
-    for d, n in itertools.product(DIMENSIONS, (1, 1000)):
-        size, generator = f"{n:,} × {d:,}", np.random.default_rng(0)
-        what = "one vector" if n == 1 else "a batch"
-        a, b = hd.random_vectors(2 * n, d, rng=generator).reshape(2, n, d).squeeze()
-        ours = partial(hd.random_vectors, n, d, rng=generator)
-        yield versus(
-            "Random vectors",
-            size,
-            ours,
-            lambda x, n=n, d=d: torchhd.random(n, d, dtype=x.dtype),
-            [a],
-            both_bipolar,
-            3,
-        )
-        yield versus(f"Bind {what}", size, partial(hd.bind, a, b), torchhd.bind, [a, b], close)
-        yield versus(
-            f"Permute {what}",
-            size,
-            partial(hd.permute, a),
-            torchhd.permute,
-            [a],
-            close,
-            3 if n == 1 else None,
-        )
+    for d in DIMENSIONS:
+        size, generator = f"1,000 × {d:,}", np.random.default_rng(0)
+        a, b = hd.random_vectors(2000, d, rng=generator).reshape(2, 1000, d)
+        ours = partial(hd.random_vectors, 1000, d, rng=generator)
+        yield versus("Random vectors", size, ours, like, [a], both_bipolar, 3)
+        yield versus("Bind a batch", size, partial(hd.bind, a, b), torchhd.bind, [a, b], close)
+        yield versus("Permute a batch", size, partial(hd.permute, a), torchhd.permute, [a], close)
 
 
 @table("peers")
 def bundles():
-    for d, n in itertools.product(DIMENSIONS, (3, 10, 1001)):
+    for d, n in itertools.product(DIMENSIONS, (1001, 10_000)):
         x = hd.random_vectors(n, d, rng=0)
         decided = x.sum(axis=0) != 0  # the two libraries break ties differently
         yield versus(
@@ -82,13 +69,13 @@ def bundles():
             [x],
             lambda ours, theirs, decided=decided: np.array_equal(ours[decided], theirs.numpy()[decided]),
             3,
-            DTYPES if n < 128 else DTYPES[1:],  # an int8 sum of more rows could overflow
+            DTYPES[1:],  # an int8 sum of so many rows could overflow
         )
 
 
 @table("peers")
 def similarities():
-    for d, (m, n) in itertools.product(DIMENSIONS, ((1, 1), (1, 1000), (1000, 1000))):
+    for d, (m, n) in itertools.product(DIMENSIONS, ((1, 1000), (1000, 1000))):
         a, b = hd.random_vectors(m, d, rng=0).squeeze(), hd.random_vectors(n, d, rng=1).squeeze()
         size = f"{m:,} with {n:,} × {d:,}"
         yield versus(

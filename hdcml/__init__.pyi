@@ -80,3 +80,5 @@ from .schemas.schema import Schema as Schema
 from .storage.saving import load as load
 from .storage.saving import save as save
 from .sweeps import sweep as sweep
+
+__version__: str

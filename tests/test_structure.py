@@ -3,9 +3,13 @@
 import ast
 import json
 import re
+from collections import Counter
+from importlib import import_module
 from importlib.util import resolve_name
+from itertools import permutations
 from pathlib import Path
 
+import networkx as nx
 import pytest
 
 import hdcml
@@ -20,12 +24,13 @@ def cells(path, kind):
     ]
 
 
-MODULES = [
-    f"hdcml.{found[1]}"
+HOMES = {
+    f"hdcml.{found[1]}": path
     for path in NOTEBOOKS
     for source in cells(path, "code")
     if (found := re.match(r"#\s?\| *default_exp (\S+)", source))
-]
+}
+MODULES = list(HOMES)
 
 
 def imports(module):
@@ -42,10 +47,43 @@ def test_every_module_comes_from_one_notebook():
     assert sorted(".".join(path.relative_to(ROOT).with_suffix("").parts) for path in files) == sorted(MODULES)
 
 
-@pytest.mark.parametrize("module", MODULES)
-def test_imports_follow_the_narrative(module):
-    ours = {name for name in imports(module) if name.partition(".")[0] == "hdcml"}
-    assert ours <= set(MODULES[: MODULES.index(module)])
+LAYERS = [
+    {"checks"},
+    {"labels", "kernels", "display", "stores", "pools", "sweeps"},
+    {"algebra", "codebook", "capacity"},
+    {"cml", "schemas"},
+    {"orchestration"},
+    {"hanoi", "agent", "minigrid"},
+    {"replication", "plots", "explorers", "storage"},
+]
+LAYER = {part: height for height, parts in enumerate(LAYERS) for part in parts}
+IMPORTS = nx.DiGraph(
+    (module, name) for module in MODULES for name in imports(module) if name.partition(".")[0] == "hdcml"
+)
+
+
+def test_imports_run_one_way_by_layer():
+    parts = {(user.split(".")[1], used.split(".")[1]) for user, used in IMPORTS.edges}
+    assert [(user, used) for user, used in parts if LAYER[user] < LAYER[used]] == []
+    assert not parts & {*permutations(["cml", "schemas"]), *permutations(["hanoi", "agent"])}
+    assert list(nx.simple_cycles(IMPORTS)) == []
+
+
+def test_a_name_has_one_meaning():
+    names = Counter(name for module in MODULES for name in import_module(module).__all__)
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_the_version_is_that_of_the_settings():
+    assert f"version = {hdcml.__version__}\n" in (ROOT / "settings.ini").read_text("utf-8")
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("nbs/[1-6]_*/*.ipynb")), ids=lambda path: path.stem)
+def test_a_chapter_imports_nothing_from_a_later_one(path):
+    later = {module for module, home in HOMES.items() if path < home and "internals" not in home.parent.name}
+    used = re.findall(r"^(?:from|import) (hdcml\S*)", "\n".join(cells(path, "code")), re.MULTILINE)
+    assert later.isdisjoint(used)
+    assert "## Things to try" in cells(path, "markdown")[-1]
 
 
 @pytest.mark.parametrize("module", MODULES)

@@ -36,7 +36,7 @@ WIDGET_MANAGER = re.compile(r'<script src="https://[^"]*/html-manager@[^>]*>')
 LOADERS = re.compile(
     r"""<script (src="https://[^"]*/(requirejs|jquery)@|[^>]*>define\('jquery').*?</script>"""
 )
-RUNS = re.compile(r"^#\| *(export|exec_doc)", re.MULTILINE)
+RUNS = re.compile(r"^(#\| *(export|exec_doc)|# Settings)", re.MULTILINE)
 
 
 def only_imports(source: str) -> bool:
@@ -92,7 +92,7 @@ class Present(Processor):
 
 
 def refresh(path: Path) -> None:
-    """Run a staged notebook's `exec_doc` cells in a kernel, after its imports and exported code."""
+    """Run a staged notebook's `exec_doc` cells in a kernel, after its imports, settings and exported code."""
     notebook = nbformat.read(path, as_version=4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     if any(re.search(r"^#\| *exec_doc", cell.source, re.MULTILINE) for cell in cells):

@@ -12,7 +12,12 @@ import pytest
 from playwright.sync_api import expect
 
 PAGES = [
-    f"08_explorers/{name}.html" for name in ["explorer", "capacity", "planning", "hanoi", "recall", "agent"]
+    "1_algebra/capacity.html",
+    "2_cml/planning.html",
+    "4_orchestration/compared.html",
+    "5_schemas/similarity.html",
+    "6_beyond/agent.html",
+    "8_internals/explorer.html",
 ]
 
 # A checksum of the pixels on show. The picture's URL would change even if its content did not.

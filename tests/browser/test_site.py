@@ -74,19 +74,19 @@ def anchors(path):
 
 def test_sidebar_lists_every_notebook_in_narrative_order(site):
     links = parsed(site / "index.html").select("#quarto-sidebar a.sidebar-link[href]")
-    first = ["index.html", "10_guides/tour.html"]
+    first = ["index.html", "tour.html"]
     rest = [page for page in PAGES if page not in first]
     assert [link["href"].removeprefix("./") for link in links] == first + rest
 
 
 def test_reference_has_every_public_name(site):
-    headings = {heading.text.strip() for heading in parsed(site / "10_guides/api.html").select("main h3")}
-    contents = {link.text.strip() for link in parsed(site / "10_guides/api.html").select("#TOC li li a")}
+    headings = {heading.text.strip() for heading in parsed(site / "7_guides/api.html").select("main h3")}
+    contents = {link.text.strip() for link in parsed(site / "7_guides/api.html").select("#TOC li li a")}
     assert headings == contents == set(hd.__all__)
 
 
 def test_search_leads_from_a_subfolder_to_a_page(visit):
-    page = visit("10_guides/api.html")
+    page = visit("7_guides/api.html")
     page.locator("#quarto-search input").fill("How an explorer works")
-    page.locator(".aa-Item a[href*='08_explorers/explorer.html']").first.click()
+    page.locator(".aa-Item a[href*='8_internals/explorer.html']").first.click()
     expect(page.locator("h1.title").last).to_have_text("How an explorer works")
