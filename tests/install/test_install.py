@@ -5,8 +5,10 @@ import subprocess
 import sys
 import venv
 from configparser import ConfigParser
+from itertools import takewhile
 from pathlib import Path
 
+import nbformat
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -41,7 +43,7 @@ def clone(tmp_path):
 
 
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
-def test_the_readme_and_the_replication_run(source, clone, tmp_path):
+def test_the_readme_the_tour_and_the_replication_run(source, clone, tmp_path):
     if source == "git":
         package = f"git+{clone.as_uri()}"
     else:
@@ -53,6 +55,10 @@ def test_the_readme_and_the_replication_run(source, clone, tmp_path):
     examples = re.findall(r"``` ?python\n(.*?)```", (clone / "README.md").read_text("utf-8"), re.S)
     assert examples
     run(python, "-c", "\n".join(examples), cwd=tmp_path)
+
+    tour = nbformat.read(clone / "nbs/00_tour.ipynb", as_version=4).cells
+    four_parts = takewhile(lambda cell: "## 5." not in cell.source, tour)
+    run(python, "-c", "\n".join(cell.source for cell in four_parts if cell.cell_type == "code"), cwd=tmp_path)
 
     report = run(python, "-m", "hdcml.replication.report", cwd=tmp_path)
     assert all(title in report for title in ("Table II", "Table III", "Fig. 2"))
@@ -71,5 +77,5 @@ def test_the_lower_bounds_hold(clone, tmp_path):
     python = install(tmp_path, clone, *oldest.split(), "pytest")
     run(python, "-c", CHECKS, cwd=tmp_path)
     run(python, "-m", "hdcml.replication.report", cwd=tmp_path)
-    needs_dev_tools = [f"--ignore={clone}/tests/test_{name}.py" for name in ("sweeps",)]
+    needs_dev_tools = [f"--ignore={clone}/tests/test_{name}.py" for name in ("sweeps", "chapters")]
     run(python, "-m", "pytest", "-q", clone / "tests", *needs_dev_tools, cwd=tmp_path)
