@@ -70,7 +70,7 @@ MAX_PATH = 100_000
 
 def _circle(ax: Axes, point: Iterable[float], size: int) -> None:
     x, y = point
-    ax.scatter(x, y, s=size, facecolor="none", edgecolor=COLORS["ink"], linewidth=1.8, zorder=6)
+    ax.scatter(x, y, size, facecolor="none", edgecolor=COLORS["ink"], linewidth=1.8, zorder=6, clip_on=False)
 
 
 def plot_hanoi_graph(
@@ -113,8 +113,8 @@ def plot_ring(
     ax = draw_graph(ring.graph, pos, [as_label(node) for node in path], {}, axes(ax, (2.8, 2.6)))
     for peg, node in ring.nodes.items():
         x, y = pos[node]
-        ax.scatter(x, y, s=170, color=color, zorder=4)
-        ax.text(x, y, str(peg), color="white", weight="bold", size=9, ha="center", va="center", zorder=5)
+        ax.scatter(x, y, s=170, color=color, zorder=4, clip_on=False)
+        ax.text(x, y, str(peg), c="w", weight="bold", size=9, zorder=5, ha="center", va="center_baseline")
     if current is not None:
         _circle(ax, pos[current], 330)
     ax.margins(0.15)

@@ -74,14 +74,15 @@ def single_cml_trial(rng: np.random.Generator) -> list[Measurement]:
             rows.append(Measurement(model=model, quantity=target, value=1 - len(failed) / JOURNEYS))
     return rows
 
-# %% ../../nbs/3_hanoi/02_oscillation.ipynb #89ec91d1
+# %% ../../nbs/3_hanoi/02_oscillation.ipynb #882f9dd1
 _SAMPLED = "Both figures are samples of 50 × 50 journeys. Over all journeys the rate is 600/702 = 0.855."
 _SPARSE = "Eq. 7 sometimes oscillates on random graphs of 39 edges (78 actions). Theirs may have had 78."
+_RARE = "The sign is no guarantee: a rare draw of the states leaves a few journeys oscillating."
 TABLE_II = (
     Claim("C_T", "t*", 0.846, 0.042, _SAMPLED),
-    Claim("C_T", "sgn(t*)"),
+    Claim("C_T", "sgn(t*)", note=_RARE),
     Claim("C_Σ", "t*", 0.831, 0.031, _SAMPLED),
-    Claim("C_Σ", "sgn(t*)"),
+    Claim("C_Σ", "sgn(t*)", note=_RARE),
     *(
         Claim(model + suffix, target, note=note)
         for suffix, note in (("", _SPARSE), (" (78 edges)", SECOND_READING))
