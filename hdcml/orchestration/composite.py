@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['composite_state', 'composite_states', 'CompositeHierarchy']
 
-# %% ../../nbs/4_orchestration/04_composite.ipynb #2574d1bf
+# %% ../../nbs/4_orchestration/04_composite.ipynb #02d5f750
 from collections.abc import Hashable, Mapping
 
 import networkx as nx
@@ -18,7 +18,7 @@ from ..codebook import Codebook
 from ..kernels import blocks, pack
 from .hierarchies import Hierarchy, Table, as_table, check_composable
 from .modules import Configuration, Modules, vocabularies
-from .signals import Signal, expected_signals
+from .signals import Signals, expected_signals
 from ..stores import BitStore
 
 # %% ../../nbs/4_orchestration/04_composite.ipynb #509d6d99
@@ -36,7 +36,7 @@ def composite_states(symbols: Mapping[Hashable, Codebook], table: Table) -> Code
     bits = [pack(composite_state(vectors[parts[b]])) for b in blocks(len(parts), len(symbols) * d, 2**20)]
     return Codebook(table, BitStore(np.concatenate(bits), d))
 
-# %% ../../nbs/4_orchestration/04_composite.ipynb #d7c53a14
+# %% ../../nbs/4_orchestration/04_composite.ipynb #45a20728
 class CompositeHierarchy(Hierarchy):
     """A CML over `graph`, whose states are bundles of the states of `modules`, a dict of CMLs.
 
@@ -57,7 +57,7 @@ class CompositeHierarchy(Hierarchy):
         check_composable(self.table, vocabulary)
         super().__init__(modules, vocabulary, self.loads(self.table))
         self.broadcasts = composite_states(self.symbols, self.table)
-        self._rehearse_table(self.broadcasts, self.table)
+        self._rehearse(self.broadcasts, self.table)
         self.top = CML.from_graph(graph, weight=weight, rule=rule, states=self.broadcasts)
 
     def observe(self, command: Hashable, state: Configuration) -> np.ndarray:
@@ -65,7 +65,7 @@ class CompositeHierarchy(Hierarchy):
         return composite_state([self.symbols[name][label] for name, label in state.items()])
 
     @staticmethod
-    def loads(table: Table) -> dict[Hashable, Signal]:
+    def loads(table: Table) -> Signals:
         "The signal that each module must pick out: one term in a bundle with a term for each module."
         rows = as_table(table).values()
         vocabulary = vocabularies(rows)

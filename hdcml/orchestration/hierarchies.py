@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Table', 'as_table', 'check_composable', 'Hierarchy']
 
-# %% ../../nbs/8_internals/40_hierarchies.ipynb #c3763664
+# %% ../../nbs/8_internals/40_hierarchies.ipynb #7ebd6cea
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any
 
@@ -17,16 +17,17 @@ from ..codebook import Codebook
 from ..labels import as_label
 from .modules import Configuration, as_configuration, as_dict, as_module, drive
 from .rounds import Channel, Orchestration, noisy_channel
-from .signals import Signal, safe_dimension
+from .signals import Signals, safe_dimension
 from .traces import Round, Trace
 
-# %% ../../nbs/8_internals/40_hierarchies.ipynb #09d3322b
+# %% ../../nbs/8_internals/40_hierarchies.ipynb #3f008a47
 Table = Mapping[Any, Mapping[Any, Any]]
 
 
 def as_table(table: Table, nodes: Collection[Hashable] | None = None) -> dict[Hashable, Configuration]:
     "A private copy of `table`, which has one row for each of `nodes`, if they are given."
-    rows = as_dict(table, "table", "{top node: {module name: node}}")
+    plain = nodes is None and isinstance(table, dict)  # then only its rows are wanted
+    rows = table if plain else as_dict(table, "table", "{top node: {module name: node}}")
     if nodes is not None:
         if missing := [node for node in nodes if node not in rows and as_label(node) not in rows]:
             raise KeyError(f"the table has no row for {brief(missing)}; give one for every top node")
@@ -47,7 +48,7 @@ def check_composable(table: Mapping[Hashable, Configuration], names: Collection[
             fault = f"{brief(owner)} and {brief(node)} have the same configuration, and so the same state"
             raise ValueError(f"{fault}; merge them, or use MappingHierarchy")
 
-# %% ../../nbs/8_internals/40_hierarchies.ipynb #97a34d58
+# %% ../../nbs/8_internals/40_hierarchies.ipynb #9336dd7f
 class Hierarchy(Orchestration):
     "A top CML, whose states task the modules."
 
@@ -56,7 +57,7 @@ class Hierarchy(Orchestration):
     broadcasts: Codebook  # the symbol of each top node
 
     @staticmethod
-    def loads(table: Table) -> dict[Hashable, Signal]:
+    def loads(table: Table) -> Signals:
         "The signal that each module must pick out."
         raise NotImplementedError
 

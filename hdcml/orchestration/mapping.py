@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['map_vector', 'map_query', 'MappingHierarchy']
 
-# %% ../../nbs/4_orchestration/03_mapping.ipynb #bf965b8e
+# %% ../../nbs/4_orchestration/03_mapping.ipynb #6b23351f
 from collections.abc import Hashable
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..checks import check_kind
 from ..cml.module import CML
 from .hierarchies import Hierarchy, Table, as_table
 from .modules import MAX_PAIRS, Module, Modules, symbols_of, vocabularies
-from .signals import Signal, expected_signals
+from .signals import Signals, expected_signals
 
 # %% ../../nbs/4_orchestration/03_mapping.ipynb #d470c63d
 def map_vector(keys: ArrayLike, values: ArrayLike) -> np.ndarray:
@@ -27,7 +27,7 @@ def map_query(hv_map: np.ndarray, state: np.ndarray) -> np.ndarray:
     "Eq. 26: the approximate target that a map gives for a state of the top CML."
     return bind(state, hv_map)
 
-# %% ../../nbs/4_orchestration/03_mapping.ipynb #49a4dcf8
+# %% ../../nbs/4_orchestration/03_mapping.ipynb #4d422370
 class MappingHierarchy(Hierarchy):
     "The CML `top` tasks `modules`, a dict of CMLs, through maps. `table` is `{top node: {name: node}}`."
 
@@ -38,16 +38,18 @@ class MappingHierarchy(Hierarchy):
         super().__init__(modules, vocabularies(self.table.values()), self.loads(self.table), self.broadcasts)
         self.maps = {}
         for name, book in self.symbols.items():
-            pairs = {node: book[row[name]] for node, row in self.table.items() if name in row}
-            self.maps[name] = map_vector([self.broadcasts[node] for node in pairs], list(pairs.values()))
-        self._rehearse_table(self.broadcasts, self.table)
+            nodes = [node for node, row in self.table.items() if name in row]
+            values = book.vectors[[book.index(self.table[node][name]) for node in nodes]]
+            keys = self.broadcasts.store.row(np.array([self.broadcasts.index(node) for node in nodes]))
+            self.maps[name] = map_vector(keys, values)
+        self._rehearse(self.broadcasts, self.table)
 
     def query(self, name: Hashable, broadcast: np.ndarray) -> np.ndarray:
         "The target that one module's map gives for a top state (eq. 26)."
         return map_query(self.maps[name], broadcast)
 
     @staticmethod
-    def loads(table: Table) -> dict[Hashable, Signal]:
+    def loads(table: Table) -> Signals:
         "The signal that each module must pick out: one term in a bundle of the rows that name it."
         rows = as_table(table).values()
         signals = expected_signals(rows, vocabularies(rows), bundle_similarity)

@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['monolithic_vector', 'monolithic_query', 'MonolithicPolicy']
 
-# %% ../../nbs/4_orchestration/01_monolithic.ipynb #6ea0a742
+# %% ../../nbs/4_orchestration/01_monolithic.ipynb #1eb3ee0d
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
@@ -14,8 +14,7 @@ from ..capacity import bundle_similarity
 from ..codebook import Match
 from .modules import Configuration, Modules
 from .policies import Demonstration, Policy, moments, stimulus, vocabulary_of
-from .rounds import NO_MATCH
-from .signals import Signal, expected_signals, safe_dimension
+from .signals import Signals, expected_signals, safe_dimension
 
 # %% ../../nbs/4_orchestration/01_monolithic.ipynb #b49c264a
 def monolithic_vector(stimuli: Iterable, responses: Iterable, times: Iterable[int]) -> np.ndarray:
@@ -27,7 +26,7 @@ def monolithic_query(policy: np.ndarray, t: int, last_move: np.ndarray) -> np.nd
     "Eq. 18: the approximate target at time `t`."
     return bind(last_move, permute(policy, -t))
 
-# %% ../../nbs/4_orchestration/01_monolithic.ipynb #bd7c64d7
+# %% ../../nbs/4_orchestration/01_monolithic.ipynb #36ebfa0d
 class MonolithicPolicy(Policy):
     "One hypervector that replays `demonstration`, a list of `{name: node}`, on `modules`, a dict of CMLs."
 
@@ -40,7 +39,7 @@ class MonolithicPolicy(Policy):
             for name, label in moment.orders.items()
         ]
         self.vector = monolithic_vector(*zip(*terms, strict=True)) if terms else np.zeros(self.d, np.int8)
-        self._rehearse()
+        self._rehearse_script()
 
     def broadcast(self, t: int, state: Configuration, last_move: Configuration) -> np.ndarray:
         "The approximate target of step `t` (eq. 18)."
@@ -48,10 +47,11 @@ class MonolithicPolicy(Policy):
 
     def _recover(self, name: Hashable, query: np.ndarray, here: Hashable) -> Match:
         "The best symbol but for the one that the module stands on, which may be an echo."
-        return min(self.symbols[name].top(query, 2), key=lambda match: match.label == here, default=NO_MATCH)
+        best = super()._recover(name, query, here)
+        return self.symbols[name].top(query, 2)[-1] if best.label == here else best
 
     @staticmethod
-    def loads(demonstration: Demonstration) -> dict[Hashable, Signal]:
+    def loads(demonstration: Demonstration) -> Signals:
         "The signal that each module must pick out: one term in a bundle of all modules' orders."
         script = moments(demonstration)
         orders = [moment.orders for moment in script]

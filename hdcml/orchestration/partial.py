@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['partial_vector', 'partial_query', 'PartialPolicy']
 
-# %% ../../nbs/4_orchestration/02_partial.ipynb #2d954491
+# %% ../../nbs/4_orchestration/02_partial.ipynb #75133f86
 from collections.abc import Hashable
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..capacity import bundle_similarity
 from ..checks import as_choice, brief
 from .modules import Configuration, Modules
 from .policies import Demonstration, Moment, Policy, moments, stimulus, vocabulary_of
-from .signals import Signal, expected_signals, safe_dimension
+from .signals import Signals, expected_signals, safe_dimension
 
 # %% ../../nbs/4_orchestration/02_partial.ipynb #08a08b77
 def partial_vector(stimuli: ArrayLike, responses: ArrayLike, signed: bool = True) -> np.ndarray:
@@ -39,7 +39,7 @@ def _responses(script: list[Moment], key: str) -> dict[frozenset, Configuration]
             raise ValueError(f"the demonstration is ambiguous: the {key} {fault}; use {remedy}")
     return responses
 
-# %% ../../nbs/4_orchestration/02_partial.ipynb #a4f4db18
+# %% ../../nbs/4_orchestration/02_partial.ipynb #104d74ea
 class PartialPolicy(Policy):
     "A hypervector for each of `modules`, which together replay `demonstration`. `key='move'` is the paper's."
 
@@ -52,7 +52,7 @@ class PartialPolicy(Policy):
             if own := {cue: book[orders[name]] for cue, orders in responses.items() if name in orders}:
                 stimuli = [stimulus(self.symbols, dict(cue)) for cue in own]
                 self.vectors[name] = partial_vector(stimuli, list(own.values()), signed=key == "move")
-        self._rehearse()
+        self._rehearse_script()
 
     def broadcast(self, t: int, state: Configuration, last_move: Configuration) -> np.ndarray:
         "The stimulus: the state of all modules, or the last move."
@@ -63,7 +63,7 @@ class PartialPolicy(Policy):
         return partial_query(self.vectors[name], broadcast)
 
     @staticmethod
-    def loads(demonstration: Demonstration, key: str = "state") -> dict[Hashable, Signal]:
+    def loads(demonstration: Demonstration, key: str = "state") -> Signals:
         "The signal that each module must pick out: one term in a sum of its own orders only."
         script, signed = moments(demonstration), as_choice(key, "key", ("state", "move")) == "move"
         orders = _responses(script[:-1] or script, key).values()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Demonstration', 'Moment', 'moments', 'vocabulary_of', 'stimulus', 'Policy']
 
-# %% ../../nbs/8_internals/39_policies.ipynb #5d19d33e
+# %% ../../nbs/8_internals/39_policies.ipynb #dd940f7d
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ from ..checks import Seed, brief, check_size
 from ..codebook import Codebook
 from .modules import MAX_PAIRS, Configuration, Modules, as_configuration, vocabularies
 from .rounds import Channel, Orchestration, noisy_channel
-from .signals import Signal
-from .traces import OrchestrationError, Round, Trace
+from .signals import Signals
+from .traces import Round, Trace
 
 # %% ../../nbs/8_internals/39_policies.ipynb #49e2aa68
 Demonstration = Iterable[Mapping[Any, Any]]
@@ -68,11 +68,11 @@ def stimulus(symbols: Mapping[Hashable, Codebook], cue: Configuration) -> np.nda
     ones = np.ones(next(iter(symbols.values())).d, np.int8)
     return math.prod((symbols[name][label] for name, label in cue.items()), start=ones)
 
-# %% ../../nbs/8_internals/39_policies.ipynb #8cce8b70
+# %% ../../nbs/8_internals/39_policies.ipynb #c9895a90
 class Policy(Orchestration):
     "A demonstration, replayed from hypervectors."
 
-    def __init__(self, modules: Modules, script: list[Moment], signals: Mapping[Hashable, Signal]) -> None:
+    def __init__(self, modules: Modules, script: list[Moment], signals: Signals) -> None:
         super().__init__(modules, vocabulary_of(script), signals)
         check_size(self.d * sum(len(moment.orders) for moment in script), "this policy", "lower d")
         self.script = script
@@ -92,14 +92,11 @@ class Policy(Orchestration):
     def _rounds(self, channel: Channel) -> Iterator[Round]:
         state, last_move = dict(self.script[0].state), Configuration()
         for t, moment in enumerate(self.script):
-            step = self._round(channel(self.broadcast(t, state, last_move)), state, moment.orders)
+            step = self._round(channel(self.broadcast(t, state, last_move)), state, moment.orders, None)
             if not (last_move := {name: state[name] for name in step.moved}):
                 return
             yield step
 
-    def _rehearse(self) -> None:
-        for t, moment in enumerate(self.script):
-            try:
-                self.listen(self.broadcast(t, moment.state, moment.last_move), moment.state, moment.orders)
-            except OrchestrationError:
-                raise self._refusal(f"step {t}, which orders {brief(moment.orders)}, is misheard") from None
+    def _rehearse_script(self) -> None:
+        sent = Codebook({t: self.broadcast(t, m.state, m.last_move) for t, m in enumerate(self.script)})
+        self._rehearse(sent, [m.orders for m in self.script], [m.state for m in self.script])

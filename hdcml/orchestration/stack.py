@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['WaitingPolicy', 'StackStep', 'Stack']
 
-# %% ../../nbs/6_beyond/01_stack.ipynb #744ccc5c
+# %% ../../nbs/6_beyond/01_stack.ipynb #bd2aa652
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,16 +12,16 @@ import numpy as np
 
 from ..checks import brief, check_kind, check_size
 from ..cml.module import CML
-from ..codebook import Codebook, Match
+from ..codebook import Codebook
 from ..labels import as_label
 from .levels import PLANNER, Level, as_levels, waiting_table
 from .mapping import MappingHierarchy
 from .modules import Configuration, Labelled, Modules, bipolar, drive, vocabularies
 from .partial import partial_query, partial_vector
-from .rounds import Orchestration
-from .signals import Signal, expected_signals, safe_dimension
+from .rounds import Heard, Orchestration
+from .signals import Signals, expected_signals, safe_dimension
 
-# %% ../../nbs/6_beyond/01_stack.ipynb #8b32b088
+# %% ../../nbs/6_beyond/01_stack.ipynb #84a2c1d9
 class WaitingPolicy(Orchestration):
     "One vector that tells a level where to wait during each move of a higher one."
 
@@ -35,14 +35,14 @@ class WaitingPolicy(Orchestration):
         self.vector = partial_vector(
             [self.broadcasts[m] for m in places], list(places.values()), signed=False
         )
-        self._rehearse_table(self.broadcasts, self.table)
+        self._rehearse(self.broadcasts, self.table)
 
     def query(self, name: Hashable, broadcast: np.ndarray) -> np.ndarray:
         "The approximate place to wait during the move that is broadcast."
         return partial_query(self.vector, broadcast)
 
     @staticmethod
-    def loads(table: Mapping[Hashable, Configuration]) -> dict[Hashable, Signal]:
+    def loads(table: Mapping[Hashable, Configuration]) -> Signals:
         "The signal that the level must pick out: one term in a raw sum of the moves that concern it."
         return expected_signals(table.values(), vocabularies(table.values()), lambda k: k**-0.5)
 
@@ -55,7 +55,7 @@ class StackStep(NamedTuple):
     paths: dict[Hashable, tuple]  # the nodes that each module passed, starting where it stood
     reached: Configuration  # the label at which each stopped
 
-# %% ../../nbs/6_beyond/01_stack.ipynb #75f1dc82
+# %% ../../nbs/6_beyond/01_stack.ipynb #0a956893
 class Stack:
     "One CML, `planner`, that plans for all `levels`, top first. `modules` is a dict of CMLs by name."
 
@@ -93,7 +93,7 @@ class Stack:
             nodes[level] = node
             yield StackStep(level, node, paths, {name: state[name] for name in paths})
 
-    def _hear(self, part: MappingHierarchy | WaitingPolicy, key: Hashable) -> dict[Hashable, Match]:
+    def _hear(self, part: MappingHierarchy | WaitingPolicy, key: Hashable) -> Heard:
         "What the broadcast of one node or move is heard as. It is decoded the first time that it is sent."
         if (heard := self._heard[part][key]) is None:
             heard = self._heard[part][key] = part.listen(part.broadcasts[key], {}, part.table[key])

@@ -19,9 +19,12 @@ from .modules import Configuration
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/8_internals/37_traces.ipynb #75d85cc9
+# %% ../../nbs/8_internals/37_traces.ipynb #c6c340e8
 class OrchestrationError(RuntimeError):
-    "A module misheard a broadcast."
+    "A module misheard a broadcast. The arguments are the fault and the `d` in use."
+
+    def __str__(self) -> str:
+        return "{}, so nothing moved; use fewer flips or a d above {:,}".format(*self.args)
 
 
 @dataclass(frozen=True, eq=False)
