@@ -5,56 +5,66 @@
 # %% auto #0
 __all__ = ['single_threaded']
 
-# %% ../nbs/8_internals/75_pools.ipynb #b18f9628
+# %% ../nbs/8_internals/75_pools.ipynb #6665b1a9
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Lock, Thread
+from threading import Lock
 
 import scipy.linalg  # noqa: F401  (it has a BLAS of its own, and only a loaded pool can be limited)
-from threadpoolctl import OpenBLASController, ThreadpoolController, get_cached_controller
+from threadpoolctl import LibController, OpenBLASController, get_cached_controller
 
-# %% ../nbs/8_internals/75_pools.ipynb #3038171f
-def _for_the_process(change: Callable[[], object]) -> None:
-    "Make a `change` to those limits that all threads share, and to no others."
-    OpenBLASController.clear_controlling_thread(
-        force=True
-    )  # or it would obey only the thread that last set it
-    thread = Thread(target=change)
-    thread.start()
-    thread.join()
+# %% ../nbs/8_internals/75_pools.ipynb #97967132
+def _is_shared(pool: LibController) -> bool:
+    "Does the limit on this pool hold for the whole process? threadpoolctl documents which do."
+    if pool.internal_api == "openmp":
+        return pool.prefix == "vcomp"
+    return pool.internal_api != "mkl" and getattr(pool, "threading_layer", None) != "openmp"
 
-# %% ../nbs/8_internals/75_pools.ipynb #191c8b35
+
+def _set(pool: LibController, threads: int) -> None:
+    "Set a shared limit. threadpoolctl lets only one thread do so, until that right is cleared."
+    OpenBLASController.clear_controlling_thread(force=True)
+    pool.set_num_threads(threads)
+    OpenBLASController.clear_controlling_thread()
+
+# %% ../nbs/8_internals/75_pools.ipynb #f9ba5053
 class _SharedLimit:
-    "The limit on a process's pools, which lasts while any run holds it."
+    "The limit on the pools that all threads share, which lasts while any run holds it."
 
     def __init__(self) -> None:
         self.lock, self.holders = Lock(), 0
-        self.undo: dict[ThreadpoolController, Callable[[], None]] = {}  # an import may bring more pools
+        self.before: dict[str, tuple[LibController, int]] = {}
 
-    def hold(self, pools: ThreadpoolController) -> None:
+    def hold(self, pools: list[LibController]) -> None:
         with self.lock:
             self.holders += 1
-            if pools not in self.undo:
-                _for_the_process(lambda: self.undo.update({pools: pools.limit(limits=1).unregister}))
+            for pool in pools:  # an import may have brought a new one since the first hold
+                if pool.filepath not in self.before and _is_shared(pool):
+                    self.before[pool.filepath] = pool, pool.num_threads
+                    _set(pool, 1)
 
     def release(self) -> None:
         with self.lock:
             self.holders -= 1
-            while self.undo and not self.holders:
-                _for_the_process(self.undo.popitem()[1])
+            while self.before and not self.holders:
+                _set(*self.before.popitem()[1])
 
 
 _LIMITS: dict[int, _SharedLimit] = {}  # by process, since a forked one must not inherit a held lock
 
-# %% ../nbs/8_internals/75_pools.ipynb #d4bc0d50
+# %% ../nbs/8_internals/75_pools.ipynb #c68da6c0
 @contextmanager
 def single_threaded() -> Iterator[None]:
     "Hold BLAS and OpenMP at one thread. Holds may nest, and overlap in any order."
-    pools, shared = get_cached_controller(), _LIMITS.setdefault(os.getpid(), _SharedLimit())
+    pools, shared = get_cached_controller().lib_controllers, _LIMITS.setdefault(os.getpid(), _SharedLimit())
+    own = [(pool, pool.num_threads) for pool in pools if not _is_shared(pool)]
     try:
         shared.hold(pools)
-        with pools.limit(limits=1):
-            yield
+        for pool, _ in own:
+            pool.set_num_threads(1)
+        yield
     finally:
+        for pool, threads in own:
+            pool.set_num_threads(threads)
         shared.release()

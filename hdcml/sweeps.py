@@ -101,6 +101,5 @@ def sweep(
         for repeat in range(trials)
     )
     title = progress if isinstance(progress, str) else None
-    with single_threaded():  # so that the runs in this process need not set and lift the limit one by one
-        results = list(tqdm(_results(runs, n_jobs), title, total, disable=not progress))
+    results = tqdm(_results(runs, n_jobs), title, total, disable=not progress)
     return pd.DataFrame([row for rows in results for row in rows])
