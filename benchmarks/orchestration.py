@@ -9,7 +9,7 @@ import numpy as np
 
 import hdcml as hd
 from benchmarks.harness import Job, Row, growth, table
-from hdcml.hanoi.puzzle import State
+from hdcml.hanoi.states import State
 from hdcml.hanoi.wiring import ORCHESTRATIONS
 
 STEPS = 30

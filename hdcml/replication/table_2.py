@@ -45,8 +45,8 @@ class Setup:
     def __init__(self, rng: np.random.Generator) -> None:
         self.rings = train_rings(3, D, rule="pinv", rng=rng)
         self.flat = Codebook(PUZZLE, normalize(rng.uniform(-1, 1, (len(PUZZLE), D))))
-        signs = [sign([ring.vector(peg) for peg in ring.nodes]) for ring in self.rings.values()]
-        self.parts = np.array(list(product(*signs)))  # for each state, the vectors of its three rings
+        self.signs = [sign([ring.vector(peg) for peg in ring.nodes]) for ring in self.rings.values()]
+        self.parts = np.array(list(product(*self.signs)))  # for each state, the signs of its three rings
         self.composite = Codebook(PUZZLE, bundle(self.parts))  # eq. 27
 
 # %% ../../nbs/3_hanoi/02_oscillation.ipynb #a2b1ad0d
