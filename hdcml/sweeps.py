@@ -16,6 +16,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 from joblib.parallel import Parallel, SequentialBackend, delayed, get_active_backend
+from pandas.api.extensions import ExtensionArray
 from tqdm.auto import tqdm
 
 from .checks import Seed, as_count, as_rng, brief, check_kind
@@ -23,15 +24,7 @@ from .pools import single_threaded
 
 # %% ../nbs/8_internals/76_sweep.ipynb #6fa44553
 MAX_RUNS = 10_000_000  # their rows alone take gigabytes
-_LISTS: Any = (
-    Sequence,
-    Iterator,
-    MappingView,
-    np.ndarray,
-    pd.Series,
-    pd.Index,
-    pd.api.extensions.ExtensionArray,
-)
+_LISTS: Any = Sequence, Iterator, MappingView, np.ndarray, pd.Series, pd.Index, ExtensionArray
 
 
 def _levels(name: str, values: Any) -> list[Any]:

@@ -122,7 +122,7 @@ def test_a_memory_recalls_and_decodes_as_before(path):
 def test_format_1_still_opens():
     """These files are never written again: a later format must read them as they are."""
     book = hd.load(FIXTURES / "format1-codebook.hdcml")
-    assert repr(book.labels) == repr(tuple(LABELS)) and book[1][:6].tolist() == [-1, 1, -1, 1, 1, 1]
+    assert book.labels == tuple(LABELS) and book[1][:6].tolist() == [-1, 1, -1, 1, 1, 1]
 
     plan = hd.load(FIXTURES / "format1-cml.hdcml").plan(1, b"x")
     assert (plan.nodes, plan.actions, plan.cost) == (LABELS, ["on"] * 5, 10)

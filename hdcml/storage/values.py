@@ -7,9 +7,9 @@ __all__ = ['to_json', 'from_json']
 
 # %% ../../nbs/8_internals/79_values.ipynb #f0cee83d
 import base64
-import collections
 import datetime as dt
 import sys
+from collections import ChainMap, Counter, OrderedDict, UserDict, defaultdict, deque
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
@@ -86,9 +86,7 @@ def _instance_content(value: Any) -> tuple[Any, ...]:
     return described.kind, described.cls, described.fields, described.rest
 
 # %% ../../nbs/8_internals/79_values.ipynb #12420679
-_FACTORIES = {
-    cls.__name__: cls for cls in (bool, int, float, str, tuple, list, set, dict)
-}  # of a defaultdict
+_FACTORIES = {cls.__name__: cls for cls in (bool, int, float, str, tuple, list, set, dict, Counter, deque)}
 _FORMS: dict[str, _Form] = {
     "list": (tuple, list),
     "set": (tuple, set),
@@ -98,15 +96,15 @@ _FORMS: dict[str, _Form] = {
     "bytes": (lambda value: base64.b64encode(value).decode(), base64.b64decode),
     "range": _called(range, "start", "stop", "step"),
     "complex": _called(complex, "real", "imag"),
-    "collections.Counter": _mapping(collections.Counter),
-    "collections.OrderedDict": _mapping(collections.OrderedDict),
-    "collections.UserDict": _mapping(collections.UserDict),
-    "collections.ChainMap": (attrgetter("maps"), lambda maps: collections.ChainMap(*maps)),
+    "collections.Counter": _mapping(Counter),
+    "collections.OrderedDict": _mapping(OrderedDict),
+    "collections.UserDict": _mapping(UserDict),
+    "collections.ChainMap": (attrgetter("maps"), lambda maps: ChainMap(*maps)),
     "collections.defaultdict": (
         lambda value: (getattr(value.default_factory, "__name__", None), dict(value)),
-        lambda c: collections.defaultdict(_FACTORIES.get(c[0]), c[1]),
+        lambda c: defaultdict(_FACTORIES.get(c[0]), c[1]),
     ),
-    "collections.deque": (lambda value: (tuple(value), value.maxlen), lambda c: collections.deque(*c)),
+    "collections.deque": (lambda value: (tuple(value), value.maxlen), lambda c: deque(*c)),
     "decimal.Decimal": (str, Decimal),
     "fractions.Fraction": _called(Fraction, "numerator", "denominator"),
     "uuid.UUID": (str, UUID),
@@ -158,7 +156,7 @@ def to_json(value: Any, aside: list[Any]) -> Any:
     try:
         tag = _tag(type(value))
         content = _FORMS[tag][0](value)
-    except (AttributeError, TypeError):  # it does not fit its form, as a tensor of bfloat16 does not
+    except (AttributeError, TypeError, ValueError):  # it does not fit its form, like a tensor of bfloat16
         aside.append(value)
         return {"pickle": len(aside) - 1}
     return {tag: to_json(content, aside)}
@@ -167,9 +165,7 @@ def to_json(value: Any, aside: list[Any]) -> Any:
 def from_json(data: Any, aside: list[Any]) -> Any:
     "The value that `to_json` wrote, given what it put `aside`."
     if type(data) is list:
-        return tuple(
-            data if _PLAIN.issuperset(map(type, data)) else [from_json(item, aside) for item in data]
-        )
+        return tuple(data if _PLAIN.issuperset(map(type, data)) else [from_json(x, aside) for x in data])
     if type(data) is not dict:
         return data
     ((tag, content),) = data.items()
