@@ -14,7 +14,7 @@ from ..checks import as_count, brief, check_kind
 from .hierarchies import Table, as_table
 from .modules import Configuration, as_configuration, as_dict, vocabularies
 
-# %% ../../nbs/8_internals/41_levels.ipynb #692eaf8f
+# %% ../../nbs/8_internals/41_levels.ipynb #c3035794
 MAX_LEVELS = 100
 
 
@@ -27,7 +27,7 @@ class Level:
     """
 
     table: Table
-    clearance: Mapping[tuple[Any, Any], Any] = field(default_factory=dict)
+    clearance: Mapping[Any, Any] = field(default_factory=dict)
 
 
 def as_levels(levels: Sequence[Level]) -> list[Level]:

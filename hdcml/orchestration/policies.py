@@ -21,15 +21,16 @@ from .rounds import Channel, Orchestration, noisy_channel
 from .signals import Signals
 from .traces import Round, Trace
 
-# %% ../../nbs/8_internals/39_policies.ipynb #49e2aa68
+# %% ../../nbs/8_internals/39_policies.ipynb #d7bf1f36
 Demonstration = Iterable[Mapping[Any, Any]]
 
 
 def _as_configurations(shown: Any) -> list[Configuration]:
+    if hasattr(shown, "iterrows"):
+        shown = (row for _, row in shown.astype(object).iterrows())
     if isinstance(shown, str | Mapping) or not isinstance(shown, Iterable):
         raise TypeError(f"a demonstration must be a list of configurations, not {brief(shown)}")
-    rows = (row for _, row in shown.astype(object).iterrows()) if hasattr(shown, "iterrows") else shown
-    listed = [as_configuration(row) for row in islice(rows, MAX_PAIRS + 2)]
+    listed = [as_configuration(row) for row in islice(shown, MAX_PAIRS + 2)]
     if not 0 < len(listed) <= MAX_PAIRS + 1:
         found = "is longer; use a hierarchy, which plans its moves" if listed else "is empty"
         raise ValueError(f"a demonstration needs a start and at most {MAX_PAIRS:,} moves, but this {found}")

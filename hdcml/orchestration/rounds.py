@@ -37,7 +37,7 @@ def noisy_channel(flips: float, rng: Seed) -> Channel:
     flips, rng = as_number(flips, "flips", 0, 1), as_rng(rng)
     return lambda broadcast: flip(broadcast, flips, rng=rng) if flips else broadcast
 
-# %% ../../nbs/8_internals/38_rounds.ipynb #ca3ad1fc
+# %% ../../nbs/8_internals/38_rounds.ipynb #3677c306
 Keyed = Mapping[Any, Configuration] | Sequence[Configuration]  # by node, or by time step
 Heard = dict[Hashable, Match]
 NO_MATCH = Match(None, 0.0)  # of the zero vector, which is the policy of a module that never moves
@@ -95,8 +95,8 @@ class Orchestration:
 
     def _round(self, sent: np.ndarray, state: Configuration, meant: Configuration, command: Any) -> Round:
         heard = self.listen(sent, state, meant)
-        paths = {name: (module.node(state[name]),) for name, module in self.modules.items()}
-        paths |= self.move(heard, state)
+        moved = self.move(heard, state)
+        paths = {name: moved.get(name) or (self.modules[name].node(state[name]),) for name in heard}
         similarities = {name: match.similarity for name, match in heard.items()}
         labels = {name: match.label for name, match in heard.items()}
         return Round(sent, command, similarities, labels, paths, {name: state[name] for name in heard})
@@ -106,7 +106,7 @@ class Orchestration:
         return Trace({name: start[name] for name in self.modules}, tuple(rounds), thresholds)
 
     def _rehearse(self, broadcasts: Codebook, orders: Keyed, states: Keyed = ()) -> None:
-        "Refuse to exist unless each of the `broadcasts` is heard as its `orders`, by modules in its `states`."
+        "Refuse to exist unless each of `broadcasts` is heard as its `orders`, by modules in its `states`."
         for key in self._doubtful(broadcasts, orders):
             try:
                 self.listen(broadcasts[key], states[key] if states else {}, orders[key])
