@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['POLICIES', 'ORCHESTRATIONS', 'MAX_WIRED', 'configurations', 'flat_states', 'Wiring', 'wire_hanoi']
 
-# %% ../../nbs/4_orchestration/05_compared.ipynb #67446f87
+# %% ../../nbs/4_orchestration/05_compared.ipynb #5b0f86c8
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..checks import Seed, as_choice, as_dimension, as_rng
+from ..checks import Seed, as_choice, as_rng
 from ..cml.module import CML
 from .puzzle import Ring, hanoi_graph, train_rings
 from .states import State, as_pegs, as_states, ring_names
@@ -21,9 +21,9 @@ from ..orchestration.monolithic import MonolithicPolicy
 from ..orchestration.partial import PartialPolicy
 from ..orchestration.traces import Round, Trace
 
-# %% ../../nbs/4_orchestration/05_compared.ipynb #5d65655f
-POLICIES: dict[str, Any] = {"monolithic": MonolithicPolicy, "partial": PartialPolicy}
-ORCHESTRATIONS = POLICIES | {"mapping": MappingHierarchy, "composite": CompositeHierarchy}
+# %% ../../nbs/4_orchestration/05_compared.ipynb #0fa90571
+POLICIES = {"monolithic": MonolithicPolicy, "partial": PartialPolicy}
+ORCHESTRATIONS: dict[str, Any] = POLICIES | {"mapping": MappingHierarchy, "composite": CompositeHierarchy}
 
 
 def configurations(states: list[State]) -> list[Configuration]:
@@ -38,14 +38,14 @@ def flat_states(
     "The plan of one CML over the graph of the puzzle."
     return CML.from_graph(hanoi_graph(len(start), pegs), d, rule=rule, rng=rng).plan(start, goal).nodes
 
-# %% ../../nbs/4_orchestration/05_compared.ipynb #68f23813
+# %% ../../nbs/4_orchestration/05_compared.ipynb #890f92b0
 @dataclass(frozen=True)
 class Wiring:
     "An orchestration of ring CMLs, ready for one puzzle."
 
     orchestration: MonolithicPolicy | PartialPolicy | MappingHierarchy | CompositeHierarchy
     rings: dict[str, Ring]
-    task: tuple[State, ...] = ()  # the start and goal that a hierarchy is given; a policy has its own
+    task: tuple[Any, ...] = ()  # the start and goal that a hierarchy is given; a policy has its own
 
     def steps(self, *, flips: float = 0, rng: Seed = None) -> Iterator[Round]:
         "The moves one at a time, with the fraction `flips` of each broadcast's entries reversed."
@@ -68,7 +68,7 @@ def _check_states(method: str, rings: int, pegs: int) -> None:
             f"{MAX_WIRED[method]:,}; use fewer rings or method={roomier!r}"
         )
 
-# %% ../../nbs/4_orchestration/05_compared.ipynb #fa38486f
+# %% ../../nbs/4_orchestration/05_compared.ipynb #4fc2d978
 def wire_hanoi(
     start: object, goal: object, method: str = "composite", *, pegs: int = 3, d: int | None = None,
     rule: str | None = None, rng: Seed = None,
@@ -78,17 +78,18 @@ def wire_hanoi(
     `rule` is the rule of every CML involved. By default `d` is what capacity theory asks for.
     """
     kind, rng = ORCHESTRATIONS[as_choice(method, "method", ORCHESTRATIONS)], as_rng(rng)
-    (start, goal), d = as_states(start, goal, pegs), d if d is None else as_dimension(d)
+    start, goal = as_states(start, goal, pegs)
     _check_states(method, len(start), as_pegs(pegs))
 
     if method in POLICIES:
         shown = configurations(flat_states(start, goal, pegs, d, rule, rng))
-        rings = train_rings(len(start), d or kind.dimension(shown), pegs, rule=rule, rng=rng)
+        d = kind.dimension(shown) if d is None else d
+        rings = train_rings(len(start), d, pegs, rule=rule, rng=rng)
         return Wiring(kind(rings, shown), rings)
 
     graph = hanoi_graph(len(start), pegs)
     table = dict(zip(graph, configurations(list(graph)), strict=True))
-    d = d or kind.dimension(table)
+    d = kind.dimension(table) if d is None else d
     rings = train_rings(len(start), d, pegs, rule=rule, rng=rng)
     if method == "mapping":
         return Wiring(kind(CML.from_graph(graph, d, rule=rule, rng=rng), rings, table), rings, (start, goal))

@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['D', 'PUZZLE', 'JOURNEYS', 'TABLE_II', 'failures', 'Setup', 'single_cml_trial', 'oscillations']
 
-# %% ../../nbs/3_hanoi/02_oscillation.ipynb #a1b47f0d
+# %% ../../nbs/3_hanoi/02_oscillation.ipynb #71abc53c
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from itertools import count, permutations, product
-from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -21,10 +20,10 @@ from ..cml.planning import PlanningError
 from ..codebook import Codebook
 from ..hanoi.puzzle import hanoi_graph, train_rings
 from ..hanoi.states import state_label
-from .verdicts import SECOND_READING, Claim, Findings, Measurement
+from .verdicts import SECOND_READING, Claim, Findings
 
-# %% ../../nbs/3_hanoi/02_oscillation.ipynb #b2a455c5
-def failures(cml: CML, journeys: Iterable[tuple[Hashable, ...]]) -> list[tuple[Any, ...]]:
+# %% ../../nbs/3_hanoi/02_oscillation.ipynb #4ac56553
+def failures(cml: CML, journeys: Iterable[tuple[Hashable, ...]]) -> list[tuple]:
     "For each pair of start and goal on which `cml` fails, the nodes between which it oscillates."
     cycles = []
     for start, goal in journeys:
@@ -49,7 +48,7 @@ class Setup:
         self.parts = np.array(list(product(*self.signs)))  # for each state, the signs of its three rings
         self.composite = Codebook(PUZZLE, bundle(self.parts))  # eq. 27
 
-# %% ../../nbs/3_hanoi/02_oscillation.ipynb #a2b1ad0d
+# %% ../../nbs/3_hanoi/02_oscillation.ipynb #8a28d8c1
 JOURNEYS = 50
 
 
@@ -58,9 +57,9 @@ def _connected_graph(edges: int, rng: np.random.Generator) -> nx.Graph:
     return next(filter(nx.is_connected, graphs))
 
 
-def single_cml_trial(rng: np.random.Generator) -> list[Measurement]:
+def single_cml_trial(rng: np.random.Generator) -> list[dict[str, object]]:
     "Table II: the share of random journeys that each model completes, with raw and with signed targets."
-    setup, rows, n = Setup(rng), [], len(PUZZLE)
+    setup, rows, n = Setup(rng), list[dict[str, object]](), len(PUZZLE)
     models = {"C_T": (PUZZLE, setup.flat.vectors), "C_Σ": (PUZZLE, setup.composite.vectors)}
     for edges, suffix in ((39, ""), (78, " (78 edges)")):
         graph = _connected_graph(edges, rng)
@@ -71,7 +70,7 @@ def single_cml_trial(rng: np.random.Generator) -> list[Measurement]:
         journeys = [(nodes[i], nodes[(i + k) % n]) for i, k in rng.integers((0, 1), n, (JOURNEYS, 2))]
         for target, rule in (("t*", "pinv"), ("sgn(t*)", "pinv-sign")):
             failed = failures(CML.from_graph(graph, rule=rule, states=states), journeys)
-            rows.append(Measurement(model=model, quantity=target, value=1 - len(failed) / JOURNEYS))
+            rows.append({"model": model, target: 1 - len(failed) / JOURNEYS})
     return rows
 
 # %% ../../nbs/3_hanoi/02_oscillation.ipynb #882f9dd1
