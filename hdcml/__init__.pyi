@@ -15,8 +15,8 @@ from .capacity import bundle_similarity as bundle_similarity
 from .capacity import dimension_for as dimension_for
 from .capacity import recall_probability as recall_probability
 from .cml.module import CML as CML
-from .cml.planning import Plan as Plan
-from .cml.planning import PlanningError as PlanningError
+from .cml.plans import Plan as Plan
+from .cml.plans import PlanningError as PlanningError
 from .codebook import Codebook as Codebook
 from .codebook import Match as Match
 from .codebook import noise_floor as noise_floor

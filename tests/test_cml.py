@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 
 import hdcml as hd
 from hdcml.cml import experience
-from hdcml.cml.map import RULES
+from hdcml.cml.rules import RULES
 
 COSTS = {
     "equal": lambda rng: 1,
@@ -378,7 +378,7 @@ PATH = nx.path_graph(3)
         (lambda c: c.from_graph(nx.Graph()), ValueError, "no nodes"),
         (lambda c: c.from_graph({0: [1]}), TypeError, "networkx"),
         (lambda c: c.from_graph(PATH, d=0), ValueError, "d must be"),
-        (lambda c: c.from_graph(PATH, d=2, rule="pinv"), ValueError, "n ≤ d"),
+        (lambda c: c.from_graph(PATH, d=2, rule="pinv"), ValueError, "n <= d"),
         (lambda c: c.from_graph(PATH, d=10, states=c.states), ValueError, "dimension 1000"),
         (lambda c: c.from_graph(PATH, states=c.S), ValueError, "its transpose"),
         (lambda c: c.from_graph(PATH, states=np.zeros((3, 9))), ValueError, "zero"),
