@@ -38,13 +38,14 @@ def _draw(figure: Figure, solution: Solution, step: int) -> None:
     task = f"from {state_label(solution.states[0])} to {state_label(solution.states[-1])}"
     figure.suptitle(f"{solution.method}, {task}: move {step} of {len(solution.states) - 1}")
 
-# %% ../../nbs/8_internals/30_hanoi_explorer.ipynb #8067b103
+# %% ../../nbs/8_internals/30_hanoi_explorer.ipynb #04b8bd15
 MAX_EXPLORED = 5  # rings; more are too crowded to read
 
 
 def explore_hanoi(rings: int = 3, *, rule: str | None = None, rng: Seed = None) -> Explorer:
     "Play the Tower of Hanoi with up to 5 `rings`, choosing the orchestration, start and goal."
     rings, seed = as_count(rings, "rings", high=MAX_EXPLORED), int(as_rng(rng).integers(2**63))
+    solve_hanoi("1", "2", rule=rule, rng=seed)  # refuses a bad rule here, and not inside the widget
     states = [state_label(state) for state in hanoi_graph(rings)]
 
     @lru_cache(8)

@@ -45,7 +45,7 @@ class Solution:
         rows = [t if t is GAP else self._row(t) for t in shorten(range(1, len(self.states)), 11)]
         return html_table(["move", "ring", "pegs", "state"], rows, repr(self))
 
-# %% ../../nbs/8_internals/29_solve_hanoi.ipynb #d4185f2c
+# %% ../../nbs/8_internals/29_solve_hanoi.ipynb #1c287b06
 METHODS = ("flat", *ORCHESTRATIONS, "stacked")
 
 
@@ -65,6 +65,7 @@ def solve_hanoi(
         The dimension. By default it is what capacity theory asks for.
     rule
         The rule of every CML involved. The paper's is "pinv-sign"; the default always arrives.
+        "hebbian" is refused, since the CML of the puzzle is calculated and has no learned actions.
     progress
         Show a progress bar for "stacked", whose solutions can be very long.
     """
