@@ -635,6 +635,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                           'hdcml/orchestration/modules.py'),
                                              'hdcml.orchestration.modules.Module.travel': ( '8_internals/modules.html#module.travel',
                                                                                             'hdcml/orchestration/modules.py'),
+                                             'hdcml.orchestration.modules._as_state': ( '8_internals/modules.html#_as_state',
+                                                                                        'hdcml/orchestration/modules.py'),
                                              'hdcml.orchestration.modules.as_configuration': ( '8_internals/modules.html#as_configuration',
                                                                                                'hdcml/orchestration/modules.py'),
                                              'hdcml.orchestration.modules.as_dict': ( '8_internals/modules.html#as_dict',

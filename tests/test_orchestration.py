@@ -1,10 +1,15 @@
 """The general orchestration classes, on modules that have nothing to do with Hanoi."""
 
+import copy
 import itertools
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 
 import hdcml as hd
@@ -23,7 +28,7 @@ def axes(d=5000):
 def hierarchy(kind, modules, graph=GRID, table=TABLE, **options):
     if kind == "composite":
         return hd.CompositeHierarchy(graph, modules, table, **options)
-    d = next(iter(modules.values())).d
+    d = next(module.d for module in modules.values() if isinstance(module, hd.CML))
     return hd.MappingHierarchy(hd.CML.from_graph(graph, d, rng=0, **options), modules, table)
 
 
@@ -171,7 +176,7 @@ def test_a_trace_stays_short_and_keeps_labels_as_text():
         ([{"x": 0, "z": 0}], ValueError, "same names"),
         ([{"x": 0, "y": 9}], KeyError, "no node for 9"),
         ([{"x": 0, "y": "0"}], KeyError, "no node for '0'"),
-        ([{"x": 0, "y": float("nan")}], KeyError, "no node for nan"),
+        ([{"x": 0, "y": float("nan")}], ValueError, "missing value"),
         ([{"x": 0, "y": {}}], TypeError, "hashable"),
         ([{"x": 0, "y": None}], ValueError, "leave it out"),
         (itertools.cycle(SNAKE), ValueError, "at most 1,024 moves"),
@@ -242,3 +247,139 @@ def test_a_module_left_out_of_the_start_may_begin_at_any_of_its_nodes():
         system.run("a", "b", at={"x": 9})
     with pytest.raises(ValueError, match="use at="):
         system.run("a", "b")
+
+
+def every_orchestration(modules, table):
+    """The states that each of the five classes passes through, along the rows of `table`."""
+    keys = list(table.index if isinstance(table, pd.DataFrame) else table)
+    graph, shown = nx.path_graph(len(keys)), table if isinstance(table, pd.DataFrame) else table.values()
+    for policy in POLICIES:
+        yield policy(modules, shown).run().states
+    for kind in ("mapping", "composite"):
+        yield hierarchy(kind, modules, graph, table).run(keys[0], keys[-1]).states
+    stack = hd.Stack(hd.CML.from_graph(graph, 5000, rng=0), modules, [hd.Level(table)])
+    yield [step.reached for step in stack.steps(keys[:1], keys[-1:])]
+
+
+def spellings(library):
+    if library == "torch":
+        torch = pytest.importorskip("torch")
+        return [torch.tensor, lambda i: torch.tensor([i, 0])[0], lambda i: torch.tensor(float(i))]
+    return [int, float, np.int8, np.uint64, np.float32, np.array, Decimal, lambda i: pd.array([i])[0]]
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_label_is_the_same_in_every_spelling(library, seed):
+    rng, forms, modules = np.random.default_rng(seed), spellings(library), axes()
+    plain = {i: SNAKE[j] for i, j in enumerate(rng.permutation(16)[:6])}
+
+    def spell(i):
+        return forms[rng.integers(len(forms))](i)
+
+    table = {i: {name: spell(node) for name, node in row.items()} for i, row in plain.items()}
+    table = {i if library == "numpy" else spell(i): row for i, row in table.items()}
+    named = modules | {"x": hd.Module(modules["x"], {i: spell(i) for i in range(4)})}
+    found = list(every_orchestration(named, table))
+    assert found == list(every_orchestration(modules, plain)) and found[0] == list(plain.values())
+
+
+@pytest.mark.parametrize("dtype", [int, float, "Int64", "category", object])
+def test_a_table_may_be_a_dataframe_or_its_rows(dtype):
+    plain, modules = dict(enumerate(SNAKE[:7])), axes()
+    frame = pd.DataFrame(plain.values()).astype(dtype)[["y", "x"]]
+    expected = list(every_orchestration(modules, plain))
+    assert list(every_orchestration(modules, frame)) == expected
+    assert list(every_orchestration(modules, dict(frame.iterrows()))) == expected
+
+
+def test_a_column_of_floats_does_not_round_the_labels_in_another():
+    big = [2**60, 2**60 + 1]
+    modules = axes() | {"x": hd.CML.from_graph(nx.path_graph(big), 5000, rng=3)}
+    *traces, _ = every_orchestration(modules, pd.DataFrame({"x": big, "y": [0.0, 1.0]}))
+    assert all([state["x"] for state in states] == big for states in traces)
+
+
+MISSING = [None, np.nan, np.float32("nan"), Decimal("nan"), pd.NA, pd.NaT, np.datetime64("NaT", "s")]
+
+
+@pytest.mark.parametrize("gap", [*MISSING, np.ma.masked], ids=repr)
+def test_a_missing_value_in_a_dict_is_refused_wherever_it_is(gap):
+    modules, row = axes(), {"x": 1, "y": gap}
+    system = hierarchy("mapping", modules)
+    for call in [
+        lambda: hd.MonolithicPolicy(modules, [SNAKE[0], row]),
+        lambda: hd.PartialPolicy.dimension([row]),
+        lambda: hierarchy("mapping", modules, table=TABLE | {(0, 0): row}),
+        lambda: hierarchy("composite", modules, table=TABLE | {(0, 0): row}),
+        lambda: system.run((1, 1), (0, 0), at=row),
+        lambda: system.swap("x", hd.Module(modules["x"], {0: gap})),
+        lambda: hd.Stack(system.top, modules, [hd.Level(TABLE, {((0, 0), (0, 1)): gap})]),
+    ]:
+        with pytest.raises(ValueError, match="missing value"):
+            call()
+
+
+@pytest.mark.parametrize("gap", MISSING, ids=repr)
+def test_an_empty_cell_leaves_its_module_out(gap):
+    frame, modules = pd.DataFrame({"x": [0, 3, gap], "y": [0, gap, 2]}, dtype=object), axes()
+    expected = [{"x": 0, "y": 0}, {"x": 3, "y": 0}, {"x": 3, "y": 2}]
+    assert all(policy(modules, frame).run().states == expected for policy in POLICIES)
+    assert hierarchy("mapping", modules, nx.path_graph(3), frame).run(0, 2).states == expected
+    with pytest.raises(ValueError, match="lacks"):
+        hierarchy("composite", modules, nx.path_graph(3), frame)
+
+
+def test_a_repeated_row_or_column_is_not_dropped():
+    with pytest.raises(ValueError, match="repeats"):
+        hd.MappingHierarchy.dimension(pd.DataFrame({"x": [0, 1]}, index=["a", "a"]))
+    with pytest.raises(ValueError, match="repeats"):
+        hd.MonolithicPolicy.dimension(pd.DataFrame([[0, 1]], columns=["x", "x"]))
+
+
+@pytest.mark.parametrize("unit", ["D", "s", "ns"])
+def test_dates_may_be_nodes(unit):
+    days = np.arange("2024-01-01", "2024-01-04", dtype="M8[D]").astype(f"M8[{unit}]")
+    graph = nx.path_graph(list(days))
+    table, modules = {day: {"m": day} for day in days}, {"m": hd.CML.from_graph(graph, rng=1)}
+    for kind in ("mapping", "composite"):
+        assert [len(step.paths["m"]) for step in hierarchy(kind, modules, graph, table).run(*days[::2])] == [
+            2,
+            2,
+        ]
+
+
+@pytest.fixture
+def restless_threads():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(interval)
+
+
+@pytest.mark.parametrize("kind", ["monolithic", "partial", "mapping", "composite", "stack"])
+def test_threads_share_one_orchestration_while_one_swaps(kind, restless_threads):
+    """Each journey of x must lie wholly in the old module or wholly in the new, and end where it was sent."""
+    modules, rails = axes(), [LINE, nx.path_graph("aXbYcZd")]
+    spares = [modules["x"], hd.Module(hd.CML.from_graph(rails[1], 5000, rng=3), dict(enumerate("abcd")))]
+    graph, table = nx.path_graph(16), dict(enumerate(SNAKE))
+    if kind == "stack":
+        levels = [hd.Level({i: {n: row[n]} for i, row in table.items()}, {(3, 4): 0}) for n in "xy"]
+        system, task = hd.Stack(hd.CML.from_graph(graph, 5000, rng=0), modules, levels), ([0, 9], [15, 9])
+    elif kind in ("mapping", "composite"):
+        system, task = hierarchy(kind, modules, graph, table), (0, 15)
+    else:
+        system, task = POLICIES[kind == "partial"](modules, SNAKE), ()
+
+    def stops(system):
+        steps = list(system.steps(*task))
+        journeys = [step.paths["x"] for step in steps if len(step.paths.get("x", ())) > 1]
+        assert len(journeys) == 3 and all(any(nx.is_path(rail, j) for rail in rails) for j in journeys)
+        return [step.reached if kind == "stack" else step.state for step in steps]
+
+    expected = stops(copy.deepcopy(system))  # the system itself meets the threads unused
+    with ThreadPoolExecutor(6) as pool:
+        runs, swaps = [pool.submit(stops, system) for _ in range(24)], itertools.cycle(spares)
+        while not all(run.done() for run in runs):
+            system.swap("x", next(swaps))
+    assert [run.result() for run in runs] == [expected] * 24

@@ -1,5 +1,7 @@
 """The puzzle's input and limits, the general stack, and its Hanoi wiring."""
 
+import copy
+import pickle
 from collections import Counter, deque
 from itertools import islice, pairwise, product, takewhile
 
@@ -9,7 +11,7 @@ import pandas as pd
 import pytest
 
 import hdcml as hd
-from hdcml.hanoi.stacked import hanoi_level, split_state
+from hdcml.hanoi.stacked import hanoi_level, shorter_way, split_state
 from hdcml.orchestration.modules import CapacityError
 
 
@@ -63,7 +65,7 @@ def test_two_digit_pegs_need_separators_only_where_ambiguous():
     "size", [(14, 3), (11, 4), (3, 100), (10**9, 3), (10**400, 2)], ids=lambda s: str(s)[:20]
 )
 def test_huge_graphs_are_refused_with_their_size(size):
-    with pytest.raises(ValueError, match=r"make .* states"):
+    with pytest.raises(ValueError, match=r"make .* states|rings must be at most"):
         hd.hanoi_graph(*size)
 
 
@@ -80,6 +82,45 @@ def test_any_problem_is_solved_legally(rings):
     rng = np.random.default_rng(rings)
     for start, goal in rng.integers(1, 4, size=(8, 2, rings)):
         assert replay(start, hd.stream_hanoi(start, goal, rng=rng)) == tuple(goal)
+
+
+@pytest.mark.parametrize("rings", range(1, 9))
+def test_every_solution_is_shortest_and_was_counted_rightly(rings):
+    """Random pairs seldom need a detour, so half of them have towers below the first few rings."""
+    graph, rng = hd.hanoi_graph(rings), np.random.default_rng(rings)
+    planner = hd.CML.from_graph(hd.hanoi_graph(3), rng=rng)
+    for trial, pair in enumerate(rng.integers(1, 4, size=(30, 2, rings))):
+        if trial % 2:
+            pair[:, rng.integers(rings) :] = pair[:, -1:]
+        start, goal = map(tuple, pair.tolist())
+        moves = list(hd.stream_hanoi(start, goal, rng=rng))
+        assert replay(start, moves) == goal
+        assert (
+            len(moves) == nx.shortest_path_length(graph, start, goal) == shorter_way(planner, start, goal)[0]
+        )
+
+
+def test_the_better_way_is_shortest_for_every_pair_of_four_rings():
+    planner = hd.CML.from_graph(hd.hanoi_graph(3), rng=0)
+    for start, lengths in nx.all_pairs_shortest_path_length(hd.hanoi_graph(4)):
+        if start[0] == 1:  # the other two thirds are the same with the pegs renamed
+            assert {goal: shorter_way(planner, start, goal)[0] for goal in lengths} == lengths
+
+
+def test_the_rule_is_that_of_the_planner_and_of_every_ring():
+    stack = hd.hanoi_stack(4, rule="pinv-sign", rng=0)
+    rules = [module.cml.rule for hierarchy in stack.hierarchies for module in hierarchy.modules.values()]
+    assert [stack.planner.rule, *rules] == ["pinv-sign"] * 5
+    assert replay((1,) * 5, hd.stream_hanoi("11111", "22222", rule="pinv-sign", rng=0)) == (2,) * 5
+    with pytest.raises(hd.PlanningError, match="oscillates"):
+        hd.stream_hanoi("1222", "2222", rule="pinv", rng=0)
+
+
+def test_a_used_stack_can_be_copied_and_pickled():
+    stack, task = hd.hanoi_stack(4, rng=0), (split_state((1,) * 4), split_state((2,) * 4))
+    steps = list(stack.steps(*task))
+    for twin in (copy.deepcopy(stack), pickle.loads(pickle.dumps(stack))):
+        assert list(twin.steps(*task)) == steps
 
 
 def test_the_tallest_tower_starts():
@@ -147,7 +188,7 @@ def test_any_clearance_on_any_planner_works_at_the_dimension_advised(graph):
 
 def test_a_level_that_mishears_does_not_move():
     stack = hd.hanoi_stack(3, rng=0)
-    stack.tiers[0].maps["small"] *= -1
+    stack.hierarchies[0].maps["small"] *= -1
     with pytest.raises(hd.OrchestrationError, match="nothing moved"):
         next(stack.steps([(1, 1, 1)], [(2, 2, 2)]))
 
@@ -176,10 +217,10 @@ def test_runs_of_one_stack_do_not_disturb_each_other(parts):
     ("clearance", "message"),
     [
         ({(0, 2): 0}, "no move of the planner"),
-        ({0: 0}, "each level must be"),
-        ({(0, 1): 7}, "give a node of the planner"),
+        ({0: 0}, "0 is no move"),
+        ({(0, 1): 7}, "no node for 7"),
         ({(0, 1): 0, (1, 0): 2}, "different clearances"),
-        ([(0, 1)], "each level must be"),
+        ([(0, 1)], "clearance must be a dict"),
     ],
 )
 def test_bad_clearances_are_refused(parts, clearance, message):
@@ -198,12 +239,13 @@ def test_bad_wiring_is_refused(parts):
         "list of Level": lambda: hd.Stack(planner, modules, levels[0]),
         "exactly one level": lambda: hd.Stack(planner, modules, [levels[0], levels[0]]),
         "every row": lambda: hd.Stack(planner, modules, [levels[0], hd.Level(low | {0: {}})]),
-        "each level must be": lambda: hd.Stack.dimension(
+        "each level must be": lambda: hd.Stack(planner, modules, [top, low]),
+        "no move of the planner": lambda: hd.Stack.dimension(
             nx.path_graph(3), [levels[0], hd.Level(low, {0: 1})]
         ),
-        "needs a CML": lambda: hd.Stack(nx.path_graph(3), modules, levels),
+        "must be a CML": lambda: hd.Stack(nx.path_graph(3), modules, levels),
         "each of 2 levels": lambda: stack.steps([0], [1, 1]),
-        "9 is not a node": lambda: stack.steps([0, 0], [1, 9]),
+        "9 is not a top node": lambda: stack.steps([0, 0], [1, 9]),
         "no module 'c'": lambda: stack.swap("c", planner),
     }
     for message, fault in faults.items():

@@ -40,7 +40,7 @@ def drive(
         yield node
         current = observe(node) if observe else current
 
-# %% ../../nbs/8_internals/35_modules.ipynb #cbab9cf5
+# %% ../../nbs/8_internals/35_modules.ipynb #05e96924
 Configuration: TypeAlias = dict[Hashable, Any]
 
 
@@ -59,9 +59,15 @@ def as_dict(given: Any, name: str, form: str) -> dict[Hashable, Any]:
 def as_configuration(given: Any) -> Configuration:
     "A private copy of one configuration, with plain labels."
     row = given if isinstance(given, dict) else as_dict(given, "a configuration", "{module name: node}")
-    return {name: label if type(label) in (int, str) else as_label(label) for name, label in row.items()}
+    return {name: x if type(x) in (int, str) else _as_state(name, x) for name, x in row.items()}
 
-# %% ../../nbs/8_internals/35_modules.ipynb #a0255f7f
+
+def _as_state(name: Hashable, given: object) -> Hashable:
+    if is_missing(label := as_label(given)):
+        raise ValueError(f"{brief(name)} is given {given}, which is a missing value; leave it out instead")
+    return label
+
+# %% ../../nbs/8_internals/35_modules.ipynb #308ba405
 MAX_MODULES = 256
 MAX_PAIRS = 1024
 
@@ -70,13 +76,11 @@ def vocabularies(configurations: Iterable[Configuration]) -> dict[Hashable, list
     "For each module named, the labels that it is given, in order of first use."
     labels: dict[Hashable, list[Hashable]] = {}
     for name, label in dict.fromkeys(chain.from_iterable(map(dict.items, configurations))):
-        if is_missing(label):
-            raise ValueError(f"module {brief(name)} is sent to {label}; leave it out to keep it still")
         labels.setdefault(name, []).append(label)
     as_count(len(labels), "the number of modules named", 1, MAX_MODULES)
     return labels
 
-# %% ../../nbs/8_internals/35_modules.ipynb #943eb542
+# %% ../../nbs/8_internals/35_modules.ipynb #3d36889a
 @dataclass(frozen=True)
 class Module:
     "A CML, and optionally our own labels for some of its nodes: `Module(cml, {label: node})`."
@@ -86,13 +90,12 @@ class Module:
 
     def node(self, label: Hashable) -> Hashable:
         "The node of the CML that `label` stands for."
-        return label if self.nodes is None else self.nodes[label]
+        return as_label(label) if self.nodes is None else self.nodes[as_label(label)]
 
     def label(self, node: Hashable) -> Hashable:
         "Our label for `node`, or None if it has none."
-        if self.nodes is None:
-            return node
-        return next((label for label, named in self.nodes.items() if named == node), None)
+        node = as_label(node)
+        return node if self.nodes is None else next((k for k in self.nodes if self.nodes[k] == node), None)
 
     def travel(self, source: Hashable, target: Hashable) -> tuple[Hashable, ...]:
         "The nodes that the CML passes on its way from one label to another, both ends included."

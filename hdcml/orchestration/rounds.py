@@ -37,7 +37,7 @@ def noisy_channel(flips: float, rng: Seed) -> Channel:
     flips, rng = as_number(flips, "flips", 0, 1), as_rng(rng)
     return lambda broadcast: flip(broadcast, flips, rng=rng) if flips else broadcast
 
-# %% ../../nbs/8_internals/38_rounds.ipynb #3677c306
+# %% ../../nbs/8_internals/38_rounds.ipynb #01e1dab8
 Keyed = Mapping[Any, Configuration] | Sequence[Configuration]  # by node, or by time step
 Heard = dict[Hashable, Match]
 NO_MATCH = Match(None, 0.0)  # of the zero vector, which is the policy of a module that never moves
@@ -112,7 +112,7 @@ class Orchestration:
                 self.listen(broadcasts[key], states[key] if states else {}, orders[key])
             except OrchestrationError as error:
                 needed = safe_dimension(self.signals.values())
-                raise CapacityError(f"at {brief(key)}, {error.args[0]}", self.d, needed) from None
+                raise CapacityError(f"from broadcast {brief(key)}, {error.args[0]}", self.d, needed) from None
 
     def _doubtful(self, broadcasts: Codebook, orders: Keyed) -> Iterator[Any]:
         "The broadcasts whose plain cleanup, which is quick in a batch, does not give their `orders`."
