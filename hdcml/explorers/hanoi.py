@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['MAX_EXPLORED', 'explore_hanoi']
 
-# %% ../../nbs/8_internals/30_hanoi_explorer.ipynb #def3e981
+# %% ../../nbs/8_internals/30_hanoi_explorer.ipynb #4d843c90
 from functools import lru_cache
 
 from matplotlib.figure import Figure
 
 from ..checks import Seed, as_count, as_rng
+from ..cml.rules import RuleLike
 from .explorer import Control, Explorer
 from ..hanoi.puzzle import hanoi_graph
 from ..hanoi.solve import Solution, solve_hanoi
@@ -38,11 +39,11 @@ def _draw(figure: Figure, solution: Solution, step: int) -> None:
     task = f"from {state_label(solution.states[0])} to {state_label(solution.states[-1])}"
     figure.suptitle(f"{solution.method}, {task}: move {step} of {len(solution.states) - 1}")
 
-# %% ../../nbs/8_internals/30_hanoi_explorer.ipynb #04b8bd15
+# %% ../../nbs/8_internals/30_hanoi_explorer.ipynb #e4756625
 MAX_EXPLORED = 5  # rings; more are too crowded to read
 
 
-def explore_hanoi(rings: int = 3, *, rule: str | None = None, rng: Seed = None) -> Explorer:
+def explore_hanoi(rings: int = 3, *, rule: RuleLike = None, rng: Seed = None) -> Explorer:
     "Play the Tower of Hanoi with up to 5 `rings`, choosing the orchestration, start and goal."
     rings, seed = as_count(rings, "rings", high=MAX_EXPLORED), int(as_rng(rng).integers(2**63))
     solve_hanoi("1", "2", rule=rule, rng=seed)  # refuses a bad rule here, and not inside the widget

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['OTHER_NODES', 'Move', 'move_between', 'is_legal', 'hanoi_graph', 'ring_graph', 'Ring', 'train_ring', 'train_rings']
 
-# %% ../../nbs/3_hanoi/01_puzzle.ipynb #b93371d2
+# %% ../../nbs/3_hanoi/01_puzzle.ipynb #81e3473d
 from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import product
@@ -16,6 +16,7 @@ import numpy as np
 
 from ..checks import Seed, as_count, as_dimension, as_rng, brief, check_size
 from ..cml.module import CML
+from ..cml.rules import RuleLike
 from .edges import check_puzzle_size, numbered_edges
 from .states import MAX_RINGS, State, as_pegs, as_states, ring_names, state_label
 from ..labels import as_label
@@ -105,20 +106,20 @@ class Ring:
     def __repr__(self) -> str:
         return f"Ring of {len(self.graph)} nodes, d = {self.cml.d:,}, with pegs at nodes {brief(self.pegs)}"
 
-# %% ../../nbs/3_hanoi/01_puzzle.ipynb #08677ccf
+# %% ../../nbs/3_hanoi/01_puzzle.ipynb #5c9614c4
 OTHER_NODES = 4  # the paper's graphs have 7 nodes, of which 3 are pegs
 
 
-def train_ring(d: int = 1000, pegs: int = 3, *, rule: str | None = None, rng: Seed = None) -> Ring:
+def train_ring(d: int = 1000, pegs: int = 3, *, rule: RuleLike = None, rng: Seed = None) -> Ring:
     "Train a CML on a new random graph, then pick `pegs` of its nodes as the pegs."
     pegs, rng = as_pegs(pegs), as_rng(rng)
     graph = ring_graph(max(3, pegs) + OTHER_NODES, rng)
     cml = CML.train(graph, d, rule=rule, rng=rng)
     return Ring(graph, cml, tuple(rng.permutation(len(graph))[:pegs]))
 
-# %% ../../nbs/3_hanoi/01_puzzle.ipynb #7721a9b2
+# %% ../../nbs/3_hanoi/01_puzzle.ipynb #17ee795c
 def train_rings(
-    rings: int = 3, d: int = 1000, pegs: int = 3, *, rule: str | None = None, rng: Seed = None
+    rings: int = 3, d: int = 1000, pegs: int = 3, *, rule: RuleLike = None, rng: Seed = None
 ) -> dict[str, Ring]:
     "Independently trained rings by name, largest first. Adding smaller rings leaves the larger as they were."
     names, d, pegs = ring_names(rings), as_dimension(d), as_pegs(pegs)

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['METHODS', 'Solution', 'solve_hanoi']
 
-# %% ../../nbs/8_internals/29_solve_hanoi.ipynb #c4e50dec
+# %% ../../nbs/8_internals/29_solve_hanoi.ipynb #eb0f7c3b
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ..checks import Seed, as_choice, as_rng, brief
+from ..cml.rules import RuleLike
 from ..display import GAP, html_table, shorten
 from .puzzle import Move, Ring, move_between
 from .stacked import stacked_states
@@ -45,13 +46,13 @@ class Solution:
         rows = [t if t is GAP else self._row(t) for t in shorten(range(1, len(self.states)), 11)]
         return html_table(["move", "ring", "pegs", "state"], rows, repr(self))
 
-# %% ../../nbs/8_internals/29_solve_hanoi.ipynb #1c287b06
+# %% ../../nbs/8_internals/29_solve_hanoi.ipynb #673d70b1
 METHODS = ("flat", *ORCHESTRATIONS, "stacked")
 
 
 def solve_hanoi(
     start: object, goal: object, method: str = "composite", *, pegs: int = 3, d: int | None = None,
-    rule: str | None = None, rng: Seed = None, progress: bool = False,
+    rule: RuleLike = None, rng: Seed = None, progress: bool = False,
 ) -> Solution:  # fmt: skip
     """Solve the Tower of Hanoi with cognitive map learners.
 

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['POLICIES', 'ORCHESTRATIONS', 'MAX_WIRED', 'configurations', 'flat_states', 'Wiring', 'wire_hanoi']
 
-# %% ../../nbs/4_orchestration/05_compared.ipynb #5b0f86c8
+# %% ../../nbs/4_orchestration/05_compared.ipynb #1186449a
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ..checks import Seed, as_choice, as_rng
 from ..cml.module import CML
+from ..cml.rules import RuleLike
 from .puzzle import Ring, hanoi_graph, train_rings
 from .states import State, as_pegs, as_states, ring_names
 from ..orchestration.composite import CompositeHierarchy
@@ -21,7 +22,7 @@ from ..orchestration.monolithic import MonolithicPolicy
 from ..orchestration.partial import PartialPolicy
 from ..orchestration.traces import Round, Trace
 
-# %% ../../nbs/4_orchestration/05_compared.ipynb #0fa90571
+# %% ../../nbs/4_orchestration/05_compared.ipynb #2402d5b6
 POLICIES = {"monolithic": MonolithicPolicy, "partial": PartialPolicy}
 ORCHESTRATIONS: dict[str, Any] = POLICIES | {"mapping": MappingHierarchy, "composite": CompositeHierarchy}
 
@@ -33,7 +34,7 @@ def configurations(states: list[State]) -> list[Configuration]:
 
 
 def flat_states(
-    start: State, goal: State, pegs: int = 3, d: int | None = None, rule: str | None = None, rng: Seed = None
+    start: State, goal: State, pegs: int = 3, d: int | None = None, rule: RuleLike = None, rng: Seed = None
 ) -> list[State]:
     "The plan of one CML over the graph of the puzzle."
     return CML.from_graph(hanoi_graph(len(start), pegs), d, rule=rule, rng=rng).plan(start, goal).nodes
@@ -68,10 +69,10 @@ def _check_states(method: str, rings: int, pegs: int) -> None:
             f"{MAX_WIRED[method]:,}; use fewer rings or method={roomier!r}"
         )
 
-# %% ../../nbs/4_orchestration/05_compared.ipynb #4fc2d978
+# %% ../../nbs/4_orchestration/05_compared.ipynb #efa5fc44
 def wire_hanoi(
     start: object, goal: object, method: str = "composite", *, pegs: int = 3, d: int | None = None,
-    rule: str | None = None, rng: Seed = None,
+    rule: RuleLike = None, rng: Seed = None,
 ) -> Wiring:  # fmt: skip
     """Train a CML for each ring, and orchestrate them by `method`.
 
