@@ -645,8 +645,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'hdcml/orchestration/modules.py'),
                                              'hdcml.orchestration.modules.bipolar': ( '8_internals/modules.html#bipolar',
                                                                                       'hdcml/orchestration/modules.py'),
-                                             'hdcml.orchestration.modules.drive': ( '8_internals/modules.html#drive',
-                                                                                    'hdcml/orchestration/modules.py'),
                                              'hdcml.orchestration.modules.symbols_of': ( '8_internals/modules.html#symbols_of',
                                                                                          'hdcml/orchestration/modules.py'),
                                              'hdcml.orchestration.modules.vocabularies': ( '8_internals/modules.html#vocabularies',

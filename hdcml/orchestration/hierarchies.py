@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['Table', 'as_table', 'check_composable', 'Hierarchy']
 
-# %% ../../nbs/8_internals/40_hierarchies.ipynb #7ebd6cea
+# %% ../../nbs/8_internals/40_hierarchies.ipynb #b7d5978f
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..checks import Seed, brief
-from ..cml.module import CML
+from ..cml.module import CML, drive
 from ..codebook import Codebook
 from ..labels import as_label
-from .modules import Configuration, as_configuration, as_dict, as_module, drive
+from .modules import Configuration, as_configuration, as_dict, as_module
 from .rounds import Channel, Orchestration, noisy_channel
 from .signals import Signals, safe_dimension
 from .traces import Round, Trace

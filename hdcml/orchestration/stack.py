@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WaitingPolicy', 'StackStep', 'Stack']
 
-# %% ../../nbs/6_beyond/01_stack.ipynb #bd2aa652
+# %% ../../nbs/6_beyond/01_stack.ipynb #e6414c6a
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,12 +13,12 @@ import networkx as nx
 import numpy as np
 
 from ..checks import brief, check_kind, check_size
-from ..cml.module import CML
+from ..cml.module import CML, drive
 from ..codebook import Codebook
 from ..labels import as_label
 from .levels import PLANNER, Level, as_levels, waiting_table
 from .mapping import MappingHierarchy
-from .modules import Configuration, Labelled, Modules, bipolar, drive, vocabularies
+from .modules import Configuration, Labelled, Modules, bipolar, vocabularies
 from .partial import partial_query, partial_vector
 from .rounds import Heard, Orchestration
 from .signals import Signals, expected_signals, safe_dimension
