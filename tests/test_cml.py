@@ -1,205 +1,18 @@
-"""The CML on anyone's graph, held against Dijkstra."""
+"""The CML as a module: eq. 16, its rules, its copies and its errors."""
 
+import copy
 import itertools
 import pickle
 import tracemalloc
 
 import networkx as nx
 import numpy as np
-import pandas as pd
 import pytest
-from scipy.sparse import csgraph
 
 import hdcml as hd
-from hdcml.cml import experience
+from hdcml.cml.module import drive
+from hdcml.cml.planning import Rule
 from hdcml.cml.rules import RULES
-
-COSTS = {
-    "equal": lambda rng: 1,
-    "uniform": lambda rng: rng.uniform(1, 10),
-    "zeros": lambda rng: int(rng.integers(3)),
-    "three decades": lambda rng: 10 ** rng.uniform(0, 3),
-    "twelve decades": lambda rng: 10 ** rng.uniform(-6, 6),
-    "tiny": lambda rng: rng.uniform(1, 5) * 1e-310,
-}
-
-
-def with_costs(graph, costs, seed=0):
-    rng = np.random.default_rng(seed)
-    for *_, attributes in graph.edges(data=True):
-        attributes["weight"] = COSTS[costs](rng)
-    return graph
-
-
-def stretches(cml, graph, goals=6, starts=12):
-    """Plan random journeys, check each against the graph, and give cost over least cost."""
-    rng, nodes, ratios = np.random.default_rng(1), list(graph), []
-    for goal in (nodes[i] for i in rng.choice(len(nodes), goals)):
-        least = nx.shortest_path_length(graph, target=goal, weight="weight")
-        for start in (nodes[i] for i in rng.choice(len(nodes), starts)):
-            if start not in least:
-                with pytest.raises(hd.PlanningError, match="unreachable"):
-                    cml.plan(start, goal)
-                continue
-            plan = cml.plan(start, goal)
-            assert (plan.nodes[0], plan.nodes[-1]) == (start, goal)
-            paid = [graph.edges[action].get("weight", 1) for action in plan.actions]
-            assert [action[:2] for action in plan.actions] == list(itertools.pairwise(plan.nodes))
-            assert plan.cost == pytest.approx(sum(paid), rel=1e-9, abs=0)
-            ratios.append(plan.cost / least[start] if least[start] else 1 + plan.cost)
-    return ratios or [1]
-
-
-@pytest.mark.parametrize("costs", COSTS)
-@pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph])
-def test_random_graphs_with_loops_pieces_and_mixed_labels(kind, costs):
-    for seed, n in enumerate([1, 2, 5, 12, 40, 150, 400, 1500]):
-        rng = np.random.default_rng(seed)
-        labels = [[i, str(i), (i, "x"), frozenset({i}), i + 0.5][i % 5] for i in range(n)]
-        graph = nx.empty_graph(labels, kind)
-        graph.add_edges_from(
-            (labels[i], labels[j]) for i, j in rng.integers(n, size=(rng.integers(n, 3 * n), 2))
-        )
-        with_costs(graph, costs, seed)
-        cml = hd.CML.from_graph(graph, d=64, weight="weight", rng=seed)
-        assert np.mean(stretches(cml, graph, goals=3)) <= 1.02
-        assert cml.rule == "ridge" or "decades" in costs
-        np.testing.assert_allclose(stretches(cml.with_rule("geodesic"), graph, goals=2), 1)
-        stretches(cml.with_rule("ridge"), graph, goals=2)  # arrives, however the costs are spread
-
-
-def chain_with_edges_back(n):
-    graph = nx.path_graph(n, nx.DiGraph)
-    graph.add_edges_from((i, 0) for i in range(1, n))
-    return graph
-
-
-def corridor_beside_a_highway(length=200, lanes=5):
-    """The highway is 30% longer, but has so many routes that a diffuse potential prefers it."""
-    layers = [[0], *([(i, lane) for lane in range(lanes)] for i in range(13 * length // 10)), [length - 1]]
-    graph = nx.path_graph(length)
-    for pair in itertools.pairwise(layers):
-        graph.add_edges_from(itertools.product(*pair))
-    return graph
-
-
-def cave(side):
-    graph, rng = nx.grid_2d_graph(side, side), np.random.default_rng(0)
-    return nx.Graph(graph.subgraph([cell for cell in graph if rng.random() > 0.25]))
-
-
-SHAPES = {
-    "short chain": lambda: chain_with_edges_back(900),
-    "long chain": lambda: chain_with_edges_back(10_000),
-    "lollipop": lambda: nx.lollipop_graph(200, 3000),
-    "star": lambda: nx.star_graph(10_000),
-    "broom": lambda: nx.compose(nx.star_graph(10_000), nx.path_graph(range(10_000, 20_000))),
-    "wheel": lambda: nx.wheel_graph(10_001),
-    "highway": corridor_beside_a_highway,
-    "cave": lambda: cave(120),
-    "weighted cave": lambda: with_costs(cave(60), "uniform"),
-    "free edges": lambda: with_costs(nx.grid_2d_graph(40, 40), "zeros"),
-    "cube": lambda: nx.grid_graph([16, 16, 16]),
-    "scale-free": lambda: with_costs(nx.barabasi_albert_graph(5000, 3, seed=0), "uniform"),
-    "four pegs": lambda: hd.hanoi_graph(6, pegs=4),
-}
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_hard_shapes(shape):
-    graph = SHAPES[shape]()
-    cml = hd.CML.from_graph(graph, weight="weight", rng=0)
-    assert cml.rule == "ridge"
-    assert np.mean(stretches(cml, graph)) <= 1.02
-
-
-def test_a_long_corridor_does_not_blunt_the_plans_in_a_small_maze():
-    maze = with_costs(nx.grid_2d_graph(20, 20), "uniform")
-    cml = hd.CML.from_graph(nx.union(maze, nx.path_graph(20_000)), weight="weight", rng=0)
-    assert np.mean(stretches(cml, maze)) <= 1.02
-
-
-@pytest.mark.parametrize("side", range(40, 48))
-def test_a_district_of_tiny_costs_is_not_overlooked(side):
-    district = with_costs(nx.grid_2d_graph(11, 11), "three decades")
-    for *_, attributes in district.edges(data=True):
-        attributes["weight"] *= 1e-7
-    graph = nx.union(nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, 40)), district)
-    assert np.mean(stretches(hd.CML.from_graph(graph, weight="weight", rng=0), district)) <= 1.02
-
-
-@pytest.mark.parametrize("parallel", [2, 30, 1000])
-def test_many_parallel_actions_do_not_outweigh_a_shorter_route(parallel):
-    edges = [("a", "x"), ("x", "goal"), ("a", "b")] + [("b", "c"), ("c", "goal")] * parallel
-    triples = [(u, k, v) for k, (u, v) in enumerate(edges)]
-    for cml in (hd.CML.from_graph(nx.MultiDiGraph(edges), rng=0), hd.CML.from_transitions(triples, rng=0)):
-        assert cml.plan("a", "goal").nodes == ["a", "x", "goal"]
-
-
-def test_a_path_of_100_000_nodes():
-    graph = nx.path_graph(100_000)
-    assert hd.CML.from_graph(graph, rng=0).plan(0, 99_999).nodes == list(graph)
-
-
-def test_many_goals_do_not_fill_the_memory():
-    graph = nx.grid_2d_graph(8, 4000)
-    tracemalloc.start()
-    cml = hd.CML.from_graph(graph, d=1000, rng=0)
-    for x in range(500):
-        assert len(cml.plan((0, x), (1, x))) == 1
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 500 * 8 * len(graph)  # less than a potential for each goal, and far less than A
-
-
-def test_costs_from_a_millionth_to_a_million_take_the_exact_limit():
-    graph = with_costs(nx.grid_2d_graph(30, 30), "twelve decades")
-    cml = hd.CML.from_graph(graph, weight="weight", rng=0)
-    assert cml.rule == "geodesic"
-    np.testing.assert_allclose(stretches(cml, graph), 1)
-
-
-@pytest.mark.parametrize("rings", range(1, 9))
-def test_hanoi_is_solved_exactly(rings):
-    """Each choice, at every node, comes one move closer: for all goals up to 5 rings, and 60 beyond."""
-    graph = hd.hanoi_graph(rings)
-    cml, matrix = hd.CML.from_graph(graph, rng=0), nx.to_scipy_sparse_array(graph)
-    nodes = cml.graph.nodes
-    for goal in np.random.default_rng(0).permutation(len(nodes))[: 243 if rings <= 5 else 60]:
-        distance, decision = csgraph.dijkstra(matrix, indices=goal), cml.utilities(nodes[0], nodes[goal])
-        best = np.maximum.reduceat(decision.utility, cml.graph.offsets[:-1])[cml.graph.tails]
-        chosen = (decision.utility == best) & (cml.graph.tails != goal)
-        assert (distance[cml.graph.heads[chosen]] == distance[cml.graph.tails[chosen]] - 1).all()
-        assert len(cml.plan(nodes[0], nodes[goal])) == distance[0]
-
-
-@pytest.mark.parametrize("graph", [cave(50), nx.random_regular_graph(4, 2000, seed=0)])
-def test_the_ridge_rule_plans_without_a_search(graph, monkeypatch):
-    cml, nodes = hd.CML.from_graph(graph, rng=0), list(max(nx.connected_components(graph), key=len))
-    for name in ("dijkstra", "breadth_first_order", "shortest_path", "connected_components"):
-        monkeypatch.delattr(csgraph, name)
-    assert cml.plan(nodes[0], nodes[-1]).nodes[-1] == nodes[-1]
-
-
-def test_a_plan_does_not_depend_on_earlier_plans():
-    graph = with_costs(nx.grid_2d_graph(15, 15), "uniform")
-    used, fresh = (hd.CML.from_graph(graph, weight="weight", rng=0) for _ in range(2))
-    used.plan((14, 14), (0, 0))
-    assert [used.plan(node, (0, 0)) for node in graph] == [fresh.plan(node, (0, 0)) for node in graph]
-
-
-@pytest.mark.parametrize(
-    ("write", "read"),
-    [(nx.write_graphml, nx.read_graphml), (nx.write_gml, nx.read_gml), (nx.write_pajek, nx.read_pajek),
-     (nx.write_gexf, nx.read_gexf), (nx.write_weighted_edgelist, nx.read_weighted_edgelist)],
-)  # fmt: skip
-def test_graphs_from_files(write, read, tmp_path):
-    write(with_costs(nx.cycle_graph(30), "uniform"), tmp_path / "graph")
-    graph = read(tmp_path / "graph")
-    cml = hd.CML.from_graph(graph, weight="weight", rng=0)
-    np.testing.assert_allclose(stretches(cml, graph), 1)
-    with pytest.raises(KeyError, match="did you mean '3'"):
-        cml.plan("0", 3)
 
 
 def walk_by_vectors(cml, target, start, **options):
@@ -215,14 +28,71 @@ def walk_by_vectors(cml, target, start, **options):
 def test_the_module_call_steps_and_plan_agree_and_survive_a_rebuild(rule):
     graph = nx.grid_2d_graph(4, 5)
     cml = hd.CML.train(graph, rule=rule, rng=0)
-    twins = [pickle.loads(pickle.dumps(cml)), hd.CML.from_data(cml.states, **cml.to_data())]
+    cml.plan((0, 0), (3, 4))
+    twins = [pickle.loads(pickle.dumps(cml)), copy.deepcopy(cml)]
     for start, goal in itertools.product(list(graph)[::3], graph):
         plan = cml.plan(start, goal)
         assert walk_by_vectors(cml, cml.states[goal], start) == plan.nodes
+        assert list(drive(cml, start, goal)) == plan.nodes[1:]
         assert [(step.action, step.node) for step in cml.steps(start, goal)] == list(
             zip(plan.actions, plan.nodes[1:], strict=True)
         )
         assert [twin.plan(start, goal) for twin in twins] == [plan, plan]
+
+
+class Downhill(Rule):
+    def utilities(self, node, goal):
+        return -np.abs(self.graph.heads - goal)
+
+
+def test_a_rule_of_ones_own_plans_reroutes_and_is_saved_only_with_consent(tmp_path):
+    graph = nx.cycle_graph(9)
+    cml = hd.CML.from_graph(graph, rule=Downhill, rng=0)
+    assert cml.rule == "Downhill"
+    assert cml.plan(1, 8).nodes == walk_by_vectors(cml, cml.states[8], 1) == list(range(1, 9))
+    assert cml.with_rule(None).plan(1, 8).nodes == [1, 0, 8]
+    with pytest.raises(hd.PlanningError, match="oscillates between 3 and 4"):
+        cml.without_edges([(4, 5)]).plan(1, 8)
+    hd.save(cml, tmp_path / "own.hdcml")
+    with pytest.raises(ValueError, match="allow_pickle"):
+        hd.load(tmp_path / "own.hdcml")
+    assert hd.load(tmp_path / "own.hdcml", allow_pickle=True).plan(1, 8) == cml.plan(1, 8)
+
+
+@pytest.mark.parametrize("values", [np.zeros(3), np.full(4, np.nan)])
+def test_a_rule_must_value_every_action(values):
+    class Careless(Rule):
+        def utilities(self, node, goal):
+            return values
+
+    with pytest.raises(ValueError, match="each of 4 actions"):
+        hd.CML.from_graph(nx.path_graph(3), rule=Careless, rng=0).plan(0, 2)
+
+
+def test_drive_goes_on_from_what_is_observed():
+    cml = hd.CML.from_graph(nx.path_graph(9), rng=0)
+    assert list(drive(cml, 0, 8, lambda node: cml.states[6 if node == 2 else node])) == [1, 2, 7, 8]
+    with pytest.raises(hd.PlanningError, match="stops at 1, short of 8"):
+        list(drive(cml, 0, 8, lambda node: cml.states[0]))
+
+
+def test_states_with_a_common_mean_hear_no_stranger_and_settle_for_no_other_goal():
+    rng, graph = np.random.default_rng(0), nx.disjoint_union(nx.path_graph(20), nx.path_graph(20))
+    cml = hd.CML.from_graph(graph, states=rng.random((40, 1000)))
+    assert not any(cml(stranger, cml.states[0]).any() for stranger in rng.random((100, 1000)))
+    faint = np.where(rng.random(1000) < 0.3, cml.states[39], rng.random(1000))
+    assert walk_by_vectors(cml, faint, 20)[-1] == 39
+    with pytest.raises(hd.PlanningError, match="39 is unreachable"):
+        cml(faint, cml.states[0])
+
+
+def test_real_valued_calls_on_100_000_states_keep_little():
+    cml, rng = hd.CML.from_graph(nx.cycle_graph(100_000), rng=0), np.random.default_rng(0)
+    tracemalloc.start()
+    answer = cml(cml.states[7] + rng.normal(size=1000), 0.5 * cml.states[0])
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert cml.recognize(answer).label == 1 and kept < 40e6
 
 
 def composite_states(graph, rings, d):
@@ -317,31 +187,6 @@ def test_plans_learned_from_random_walks_work_in_gymnasium(name, options, steps)
         assert [outcome[0] for outcome in outcomes] == plan.nodes[1:] and outcomes[-1][2]
 
 
-def test_tensors_in_walks_are_labels_by_value():
-    class Tensor:
-        """Hashed by identity, as PyTorch's are."""
-
-        def __init__(self, value):
-            self.tolist = lambda: value
-
-    cml = hd.CML.from_walks([(Tensor([i]), Tensor(7), Tensor([i + 1])) for i in range(4)], rng=0)
-    assert cml.plan(Tensor([0]), (4,)).actions == [7] * 4
-
-
-def test_endless_walks_are_refused_by_their_steps(monkeypatch):
-    monkeypatch.setattr(experience, "MAX_STEPS", 1000)
-    episodes = itertools.count()
-    with pytest.raises(ValueError, match="more than 1,000 steps"):
-        hd.CML.from_walks([(0, 0, 1)] * 100 for _ in episodes)
-    assert next(episodes) == 11
-
-
-def test_a_table_of_states_is_read_by_its_index():
-    table = pd.DataFrame(hd.random_vectors(3, 64, rng=0), index=[2, 0, 1])
-    cml = hd.CML.from_graph(nx.path_graph(3), states=table)
-    np.testing.assert_array_equal([cml.states[node] for node in table.index], table)
-
-
 @pytest.mark.parametrize("rule", ["pinv", "pinv-sign", "hebbian"])
 def test_a_rule_that_ignores_costs_refuses_them(rule):
     graph = nx.Graph([(0, 1, {"w": 1, "same": 2}), (1, 2, {"w": 1, "same": 2}), (0, 2, {"w": 9, "same": 2})])
@@ -372,6 +217,7 @@ PATH = nx.path_graph(3)
         (lambda c: c(c.states[0], c.states[1], theta=2), ValueError, "theta"),
         (lambda c: c(c.states[0], c.states[1], cleanup=False), ValueError, "raw target"),
         (lambda c: c.with_rule("dijkstra"), ValueError, "rule must be one of"),
+        (lambda c: c.with_rule(Downhill(c.without_edges([]).map)), TypeError, "subclass of"),
         (lambda c: c.with_rule("hebbian"), ValueError, "from_walks"),
         (lambda c: c.without_edges([(0, 2)]), KeyError, "not an edge"),
         (lambda c: c.without_edges((0, 1)), TypeError, "list of"),

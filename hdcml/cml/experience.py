@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['Triple', 'MAX_STEPS', 'count_steps', 'from_steps']
 
-# %% ../../nbs/8_internals/11_experience.ipynb #32724851
+# %% ../../nbs/8_internals/11_experience.ipynb #fec0fa00
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
-from itertools import chain, pairwise, permutations, product
+from itertools import chain, pairwise, product
 from operator import length_hint
 from typing import Any, TypeAlias
 
@@ -21,34 +21,43 @@ from ..checks import brief, check_kind
 from .graph import Transitions, as_labels
 from ..labels import as_label
 
-# %% ../../nbs/8_internals/11_experience.ipynb #43059203
+# %% ../../nbs/8_internals/11_experience.ipynb #0e60c12a
 Triple: TypeAlias = tuple[Any, Any, Any]
 _STATES = ("state", "currentstate", "current", "observation", "obs", "s", "source", "from")
 _ACTIONS = ("action", "act", "move", "a")
 _NEXT = ("nextstate", "newstate", "statenext", "next", "nextobservation", "nextobs", "snext", "nexts", "s'")
 _PARTNER = {"source": "target", "from": "to"}  # beside any other name, a target may well be the goal
+_PLACE = {name: i for i, usual in enumerate((_STATES, _ACTIONS, _NEXT)) for name in usual if len(name) > 1}
+
+
+def _plain(name: Hashable) -> str:
+    return re.sub(r"[\s_.-]", "", str(name).lower())
 
 
 @lru_cache(64)
-def _places(names: tuple[Hashable, ...]) -> list[int]:
-    "Where the state, the action and the next state are among the columns `names`."
-    plain = [re.sub(r"[\s_.-]", "", str(name).lower()) for name in names]
+def _usual_places(names: tuple[Hashable, ...]) -> list[int] | None:
+    "Where the state, the action and the next state are among `names`, if all three have usual ones."
+    plain = list(map(_plain, names))
     for state, action in product(_STATES, _ACTIONS):
-        for usual in ((state, action, after) for after in (*_NEXT, _PARTNER.get(state, ""))):
-            if all(name and plain.count(name) == 1 for name in usual):
-                return list(map(plain.index, usual))
-    roles = zip(plain, (_STATES, _ACTIONS, (*_NEXT, *_PARTNER.values())), strict=False)
-    if len(names) != 3 or any(
-        len(name) > 1 and name in other for (name, _), (_, other) in permutations(roles, 2)
-    ):
+        for after in (*_NEXT, _PARTNER.get(state, _NEXT[0])):
+            if plain.count(state) == plain.count(action) == plain.count(after) == 1:
+                return [plain.index(name) for name in (state, action, after)]
+    return None
+
+
+def _places(names: tuple[Hashable, ...]) -> list[int]:
+    if found := _usual_places(names):
+        return found
+    if len(names) != 3 or any(_PLACE.get(_plain(name), i) != i for i, name in enumerate(names)):
         raise ValueError(f"cannot tell the steps in {brief(names)}; name them state, action and next_state")
     return [0, 1, 2]
 
 
 def _fields(item: Any) -> tuple[Hashable, ...]:
     "The names in a named tuple, a mapping or a row of a table."
-    is_row = isinstance(item, Mapping) or (hasattr(item, "keys") and "action" in item)
-    return tuple(item.keys()) if is_row else getattr(item, "_fields", ())
+    names = tuple(item.keys()) if hasattr(item, "keys") else getattr(item, "_fields", ())
+    is_step = isinstance(item, Mapping | tuple) or "action" in names or (names and _usual_places(names))
+    return names if is_step else ()  # a pandas Series may also be a list of walks
 
 
 def _unpacked(item: Any) -> Any:
@@ -63,7 +72,7 @@ def _unpacked(item: Any) -> Any:
         return tuple(parts[place] for place in _places(names))
     return item.tolist() if hasattr(item, "tolist") else item
 
-# %% ../../nbs/8_internals/11_experience.ipynb #a2784e7f
+# %% ../../nbs/8_internals/11_experience.ipynb #2b0cdd87
 MAX_STEPS = 10_000_000
 
 
@@ -81,7 +90,7 @@ def _is_walk(item: Any) -> bool:
     if not isinstance(item, tuple | list):
         return _is_sequence(item)
     if len(item) == 3:
-        return type(item[1]) not in (int, str) and "action" in _fields(item[1])
+        return type(item[1]) not in (int, str) and bool(_usual_places(_fields(item[1])))
     return all(_is_sequence(step) or _fields(step) for step in item)
 
 

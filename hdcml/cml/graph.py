@@ -88,10 +88,12 @@ class Transitions:
     def __repr__(self) -> str:
         return f"Transitions of {self.n:,} nodes and {self.e:,} actions"
 
-# %% ../../nbs/8_internals/10_graph.ipynb #2386e397
+# %% ../../nbs/8_internals/10_graph.ipynb #9779d94a
 def _are_plain(values: Sequence[Any]) -> bool:
     kinds = set(map(type, values))
-    return _are_plain(list(chain.from_iterable(values))) if kinds == {tuple} else kinds <= {int, str}
+    if not kinds <= {int, str, float, tuple} or (float in kinds and any(value != value for value in values)):
+        return False
+    return tuple not in kinds or _are_plain(list(chain.from_iterable(v for v in values if type(v) is tuple)))
 
 
 def _has_gap(value: object) -> bool:
@@ -107,9 +109,7 @@ def as_labels(values: Sequence[Any], role: str) -> Sequence[Any]:
     labels = list(map(as_label, values))
     for value, label in zip(values, labels, strict=True):
         if _has_gap(value) or _has_gap(label):
-            raise ValueError(
-                f"{brief(value)} has a missing value and cannot be {role}; fill it in or drop it"
-            )
+            raise ValueError(f"{role} has a missing value: {brief(value)}; fill it in or drop it")
     check_storable(labels, "the labels")
     return labels
 
@@ -134,7 +134,7 @@ def _as_cost(value: Any, edge: tuple[Any, Any]) -> float:
         )
     return cost
 
-# %% ../../nbs/8_internals/10_graph.ipynb #e6ec0bb3
+# %% ../../nbs/8_internals/10_graph.ipynb #58f1fa8a
 Attributes: TypeAlias = dict[Any, Any]
 Weight: TypeAlias = Hashable | Callable[[Any, Any, Attributes], float | None]
 
@@ -168,7 +168,9 @@ def _attribute(name: Hashable, role: str, edges: list[Attributes], default: Any)
     return [edge.get(name, default) for edge in edges]
 
 
-def _costs(weight: Weight, ends: list[tuple[Any, Any]], edges: list[Attributes], keyed: bool) -> np.ndarray:
+def _costs(graph: nx.Graph, weight: Weight, edges: list[Attributes]) -> np.ndarray:
+    keyed = graph.is_multigraph()
+    ends = [(u, v) for u, row in graph.adjacency() for v in row for _ in (row[v] if keyed else [None])]
     if callable(weight):
         weigh = partial(_weigh_parallel, weight) if keyed else weight
         values = [weigh(u, v, edge) for (u, v), edge in zip(ends, edges, strict=True)]
@@ -176,7 +178,7 @@ def _costs(weight: Weight, ends: list[tuple[Any, Any]], edges: list[Attributes],
         values = _attribute(weight, "weight", edges, 1)
     return np.array(list(map(_as_cost, values, ends)), float)
 
-# %% ../../nbs/8_internals/10_graph.ipynb #82d1bb71
+# %% ../../nbs/8_internals/10_graph.ipynb #89ded360
 def check_graph(graph: object) -> None:
     "Refuse anything but a networkx graph."
     check_kind(graph, "the graph", nx.Graph, "a networkx graph, such as nx.Graph(edges)")
@@ -200,9 +202,7 @@ def from_networkx(graph: nx.Graph, weight: Weight = None, action: Hashable = Non
     edges = [] if weight is None and action is None else list(edges)
     result = Transitions(tuple(labels), tails, heads, np.ones(len(tails)), None, graph.is_directed())
     if weight is not None:
-        own = tuple(dict(zip(numbers, rows, strict=True)).values())  # the nodes as the graph spells them
-        ends = replace(result, nodes=own).edges()
-        result = replace(result, costs=_costs(weight, ends, edges, graph.is_multigraph()))
+        result = replace(result, costs=_costs(graph, weight, edges))
     if graph.is_multigraph():
         keys = zip(result.edges(), as_labels(list(chain.from_iterable(parallel)), "a key"), strict=True)
         result = replace(result, actions=tuple((*ends, key) for ends, key in keys))

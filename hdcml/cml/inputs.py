@@ -22,7 +22,7 @@ from ..codebook import FALSE_MATCH_RATE, Codebook, Match
 from ..labels import as_label
 from ..stores import BitStore
 
-# %% ../../nbs/8_internals/17_cml_inputs.ipynb #288a466e
+# %% ../../nbs/8_internals/17_cml_inputs.ipynb #23c9b92d
 States: TypeAlias = Mapping[Any, ArrayLike] | ArrayLike | None
 
 
@@ -43,9 +43,7 @@ def _as_codebook(nodes: tuple[Any, ...], states: Any) -> Codebook:
         states = [named[node] for node in nodes]
     if len(rows := as_vectors(states, "states", ndim=2)) != len(nodes):
         hint = "; pass its transpose" * (rows.shape[1] == len(nodes))
-        raise ValueError(
-            f"states has shape {rows.shape}, but needs a row for each of {len(nodes):,} nodes{hint}"
-        )
+        raise ValueError(f"states has shape {rows.shape}, but {len(nodes):,} nodes need a row each{hint}")
     return Codebook(nodes, rows)
 
 
@@ -66,20 +64,20 @@ def calculate_map(graph: Transitions, d: int | None, states: States, rng: Seed) 
         graph = replace(graph, nodes=book.labels, tails=place[graph.tails], heads=place[graph.heads]).tidy()
     return CognitiveMap(graph, book)
 
-# %% ../../nbs/8_internals/17_cml_inputs.ipynb #c6551837
+# %% ../../nbs/8_internals/17_cml_inputs.ipynb #3f3ea35f
 MAX_SUGGESTIONS = 100_000  # nodes that an error looks through, which takes a tenth of a second
+
+
+def _bare(label: object) -> str:
+    return re.sub(r"[\s,'()]", "", str(label)).lower()
 
 
 def node_number(states: Codebook, node: Any, role: str) -> int:
     "The row of `node`, whose `role` is start, goal or the like."
     if (label := as_label(node)) in states:
         return states.index(label)
-    typed, *texts = (
-        re.sub(r"[\s,'()]", "", str(x)).lower() for x in (label, *states.labels[:MAX_SUGGESTIONS])
-    )
-    hint = f"its nodes are {brief(states.labels[:7])}"
-    if typed in texts:
-        hint = f"did you mean {brief(states.labels[texts.index(typed)])}?"
+    alike = {_bare(each): each for each in states.labels[:MAX_SUGGESTIONS]}.get(_bare(label))
+    hint = f"its nodes are {brief(states.labels[:7])}" if alike is None else f"did you mean {brief(alike)}?"
     raise KeyError(f"the {role} {brief(node)} is not a node of this CML; {hint}")
 
 
@@ -102,9 +100,8 @@ def drop_edges(cognitive_map: CognitiveMap, edges: Iterable[Sequence[Any]]) -> C
     check_kind(edges, "edges", Iterable, "a list of (u, v) pairs")
     graph, states, learned = cognitive_map.graph, cognitive_map.states, cognitive_map.learned
     kept = np.delete(np.arange(graph.e), [k for edge in edges for k in _edge_numbers(graph, states, edge)])
-    return replace(
-        cognitive_map, graph=graph.select(kept), learned=None if learned is None else learned[kept]
-    )
+    actions = None if learned is None else learned[kept]
+    return replace(cognitive_map, graph=graph.select(kept), learned=actions)
 
 # %% ../../nbs/8_internals/17_cml_inputs.ipynb #313b933f
 MEMORY_BYTES = 2**24

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CACHED_NUMBERS', 'MAX_CACHED_GOALS', 'CML', 'drive']
 
-# %% ../../nbs/2_cml/03_module.ipynb #86ebb8ee
+# %% ../../nbs/2_cml/03_module.ipynb #ac621b0f
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from operator import attrgetter
@@ -14,6 +14,7 @@ from typing import Any, Self
 import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from ..algebra import normalize, similarity
 from ..checks import Seed, as_dimension, as_number, check_kind
@@ -22,7 +23,7 @@ from .experience import count_steps, from_steps
 from .graph import Transitions, Weight, from_networkx
 from .inputs import Recognizer, States, calculate_map, drop_edges, node_number
 from .learning import CognitiveMap, learn_map
-from .planning import Hebbian, LinearRule, Rule, actions_to, follow, make_plan
+from .planning import Chooser, Hebbian, LinearRule, Rule, actions_to, follow, make_plan
 from .plans import Decision, Plan, PlanningError, Step, as_step, as_utilities, failure
 from .rules import RuleLike, check_costs, find_rule, make_rule, rule_name
 from .training import ORTHOGONAL, SMOOTH
@@ -36,7 +37,7 @@ MAX_CACHED_GOALS = 1024
 def _learn(graph: Transitions, d: int, rule: RuleLike, rng: Seed) -> CognitiveMap:
     return learn_map(graph, as_dimension(d), SMOOTH if find_rule(rule) is Hebbian else ORTHOGONAL, rng=rng)
 
-# %% ../../nbs/2_cml/03_module.ipynb #21a9b2e0
+# %% ../../nbs/2_cml/03_module.ipynb #0ec266f1
 class CML:
     """A cognitive map learner: a planner on a graph whose nodes are hypervectors.
 
@@ -71,29 +72,33 @@ class CML:
         cleanup: bool = True,  # False gives eq. 7 the raw target, as the paper does
     ) -> np.ndarray:
         "Eq. 16: the next state's vector; the current one on arrival; zeros for an unknown target."
-        states, rule = self.states, self._rule
         goal = self._recognizer.cleanup(target, "target", theta)
         here = self._recognizer.cleanup(current, "current", None if theta is None else -1)
         if here is None:
             raise ValueError("current is no state of this CML; pass one of cml.states, or a less noisy copy")
-        if not (cleanup or isinstance(rule, LinearRule)):
-            raise ValueError(f"the {self.rule} rule cannot read a raw target; use cml.with_rule('pinv')")
+        node, state = self.states.index(here.label), self.states.store.row
         if goal is None:
-            return np.zeros_like(states[here.label])
-        node, wanted = states.index(here.label), states.index(goal.label)
-        close = phi is not None and similarity(target, states.row(node)) >= as_number(phi, "phi", -1, 1)
+            return np.zeros_like(state(node))
+        wanted = self.states.index(goal.label)
+        close = phi is not None and similarity(target, state(node)) >= as_number(phi, "phi", -1, 1)
         if close or (node == wanted and (cleanup or phi is None)):
-            return states.store.row(node)
-        if not cleanup and isinstance(rule, LinearRule):
-            action = rule.towards(normalize(target) * np.linalg.norm(rule.S[:, wanted]))(node)
-        else:
-            action = self._chooser(wanted)(node)
-        if action is not None:
-            return states.store.row(self.graph.heads[action])
-        for rival in map(states.index, self._recognizer.rivals(target, goal)):  # the rest of a bundle
-            if rival == node or (action := self._chooser(rival)(node)) is not None:
-                return states.store.row(node if rival == node else self.graph.heads[action])
-        raise failure(self.graph, wanted, [node])
+            return state(node)
+        action = (self._chooser(wanted) if cleanup else self._raw_chooser(target, wanted))(node)
+        return state(self._towards_rival(target, goal, node) if action is None else self.graph.heads[action])
+
+    def _raw_chooser(self, target: ArrayLike, goal: int) -> Chooser:
+        if not isinstance(self._rule, LinearRule):
+            raise ValueError(f"the {self.rule} rule cannot read a raw target; use cml.with_rule('pinv')")
+        return self._rule.towards(normalize(target) * np.linalg.norm(self._rule.S[:, goal]))
+
+    def _towards_rival(self, target: ArrayLike, goal: Match, node: int) -> int:
+        "The next node, when `goal` is out of reach but `target` may be a bundle of several goals."
+        for rival in map(self.states.index, self._recognizer.rivals(target, goal)):
+            if rival == node:
+                return node
+            if (action := self._chooser(rival)(node)) is not None:
+                return self.graph.heads[action]
+        raise failure(self.graph, self.states.index(goal.label), [node])
 
     def recognize(self, vector: ArrayLike, theta: float | None = None) -> Match | None:
         "The node that `vector` stands for, or None below `theta`, by default the noise floor (eq. 13)."
@@ -168,9 +173,20 @@ class CML:
         "The name of the rule in use. `with_rule` gives a CML with another."
         return rule_name(type(self._rule))
 
-    S = property(lambda self: self.map.S, doc="The state matrix, `(d, n)`: as learned, or with unit columns.")
-    A = property(lambda self: self.map.A, doc="The action matrix, `(d, e)`, in the order of `graph.edges()`.")
-    G = property(lambda self: self.map.G, doc="The gating matrix, `(e, n)` and sparse.")
+    @property
+    def S(self) -> np.ndarray:
+        "The state matrix, `(d, n)`: as learned, or else with unit columns (eq. 5)."
+        return self.map.S
+
+    @property
+    def A(self) -> np.ndarray:
+        "The action matrix, `(d, e)`: as learned, or else by eq. 15. Its columns follow `graph.edges()`."
+        return self.map.A
+
+    @property
+    def G(self) -> sparse.csr_array:
+        "The gating matrix, `(e, n)` and sparse: 1 where an action is available at a node."
+        return self.map.G
 
     def __repr__(self) -> str:
         origin = "calculated" if self.map.learned is None else f"trained for {len(self.history)} epochs"

@@ -99,7 +99,7 @@ def as_utilities(values: ArrayLike, graph: Transitions) -> np.ndarray:
         raise ValueError(f"utilities must give a number for each of {graph.e:,} actions, not {brief(values)}")
     return utility
 
-# %% ../../nbs/8_internals/14_plans.ipynb #7adc0798
+# %% ../../nbs/8_internals/14_plans.ipynb #19e154a5
 class PlanningError(ValueError):
     "The `goal` was not reached. `nodes` is the walk so far, and `cycle` the nodes that oscillate, if any."
 
@@ -110,12 +110,10 @@ class PlanningError(ValueError):
 
 def failure(graph: Transitions, goal: int, walk: list[int]) -> PlanningError:
     "Say why `walk` ended short of `goal`."
-    nodes = [graph.nodes[i] for i in walk]
-    cycle, start, target = nodes[walk.index(walk[-1]) : -1], brief(nodes[0]), brief(graph.nodes[goal])
+    nodes, target = [graph.nodes[i] for i in walk], graph.nodes[goal]
+    cycle, start, end = nodes[walk.index(walk[-1]) : -1], brief(nodes[0]), brief(target)
     if goal not in csgraph.breadth_first_order(adjacency(graph, graph.costs), walk[0])[0]:
-        return PlanningError(
-            f"{target} is unreachable from {start}: no path leads there", nodes, (), graph.nodes[goal]
-        )
+        return PlanningError(f"{end} is unreachable from {start}: no path leads there", nodes, (), target)
     what = f"oscillates between {_listed(cycle, ' and ')}" if cycle[1:] else f"stops at {brief(nodes[-1])}"
-    message = f"the plan from {start} {what}, short of {target}; the default rule always arrives"
-    return PlanningError(message, nodes, cycle, graph.nodes[goal])
+    message = f"the plan from {start} {what}, short of {end}; the default rule always arrives"
+    return PlanningError(message, nodes, cycle, target)

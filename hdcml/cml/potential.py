@@ -18,7 +18,7 @@ from scipy.sparse.linalg import SuperLU, splu
 
 from .graph import Transitions, adjacency
 
-# %% ../../nbs/8_internals/15_potential.ipynb #be3d3a95
+# %% ../../nbs/8_internals/15_potential.ipynb #b0c73678
 FLOOR = 1e-290  # entries above this have full precision, though terms below 1e-308 were lost
 STAGE = -log(FLOOR)  # how far log z falls in one stage
 SEAM = 1e-6  # the least gap in log z between two stages; far above its rounding error
@@ -48,9 +48,8 @@ class Factors:
         if not (crossing := np.flatnonzero(unknown[tails] > unknown[heads])).size:
             return None
         inflow = self.log_w[crossing] + log_z[heads[crossing]]
-        z = self._transposed.solve(
-            np.bincount(tails[crossing], np.exp(inflow - inflow.max()), len(log_z)), "T"
-        )
+        scaled = np.bincount(tails[crossing], np.exp(inflow - inflow.max()), len(log_z))
+        z = self._transposed.solve(scaled, "T")
         found, longer = np.flatnonzero(unknown & (z > FLOOR)), log_z.copy()
         values = np.log(z[found])
         longer[found] = values + min(inflow.max(), log_z[~unknown].min() - values.max() - SEAM)
@@ -106,7 +105,7 @@ class Potential:
             log_z = longer
         return log_z
 
-# %% ../../nbs/8_internals/15_potential.ipynb #9a74f458
+# %% ../../nbs/8_internals/15_potential.ipynb #3c971027
 SMALL_GRAPH = 1000  # nodes
 WIDEST_BLOCK = 30  # entries of the factors for each action; the widest cut of a flat map gives about 1
 HUB_PAIRS_PER_HOP = 1e5  # about as many pairs of a hub's neighbours are ordered in the time of one term
@@ -130,6 +129,5 @@ def survey(graph: Transitions) -> Shape:
     hops = csgraph.dijkstra(matrix, indices=roots, unweighted=True, min_only=True)
     widths = np.unique((component * float(graph.n) + hops)[neighbours > 1], return_counts=True)[1]
     fills = (widths @ widths / graph.n) ** 2 > graph.e or widths.max(initial=0) ** 2 > WIDEST_BLOCK * graph.e
-    return Shape(
-        max(1, hops.max()), bool(fills or float(neighbours.max()) ** 2 > HUB_PAIRS_PER_HOP * hops.max())
-    )
+    has_hub = float(neighbours.max()) ** 2 > HUB_PAIRS_PER_HOP * hops.max()
+    return Shape(max(1, hops.max()), bool(fills or has_hub))

@@ -35,7 +35,7 @@ class Readout:
             values[block] = np.vecdot(self.left[block] @ self.right, S.T[graph.tails[block]])
         return values
 
-# %% ../../nbs/8_internals/13_readout.ipynb #67b17f11
+# %% ../../nbs/8_internals/13_readout.ipynb #e1d13deb
 INDEPENDENT = 1e-4  # the least part of a unit state that the states before it must leave unexplained
 
 
@@ -44,10 +44,8 @@ def pseudoinverse(graph: Transitions, S: np.ndarray, learned: np.ndarray | None)
     pieces, component = csgraph.connected_components(adjacency(graph, graph.costs), directed=False)
     if learned is not None:
         check_size(32 * learned.size, "the pseudo-inverse of A", "use the default rule")
-        (left, values, right), rank = (
-            np.linalg.svd(learned.astype(float), full_matrices=False),
-            graph.n - pieces,
-        )
+        left, values, right = np.linalg.svd(learned.astype(float), full_matrices=False)
+        rank = graph.n - pieces
         return Readout(left[:, :rank] / values[:rank], right[:rank])
     ground = np.unique(component, return_index=True)[1][component]
     free = np.flatnonzero(ground != np.arange(graph.n))

@@ -24,7 +24,7 @@ from ..cml.module import CML
 from ..cml.plans import Plan, PlanningError
 from .style import COLORS, as_text, axes
 
-# %% ../../nbs/8_internals/19_cml_plots.ipynb #bdc58134
+# %% ../../nbs/8_internals/19_cml_plots.ipynb #2553fb6c
 Positions: TypeAlias = Mapping[Any, Any]
 MAX_LAYOUT_NODES = 1000
 
@@ -34,9 +34,7 @@ def layout(graph: nx.Graph) -> dict[Any, Any]:
     if all(type(v) is tuple and len(v) == 2 and all(isinstance(x, Real) for x in v) for v in graph):
         return {node: node for node in graph}
     if len(graph) > MAX_LAYOUT_NODES:
-        raise ValueError(
-            f"{len(graph):,} nodes are too many to lay out (over {MAX_LAYOUT_NODES:,}); pass pos="
-        )
+        raise ValueError(f"cannot lay out {len(graph):,} nodes (at most {MAX_LAYOUT_NODES:,}); pass pos=")
     hops = dict(nx.all_pairs_shortest_path_length(plain := nx.Graph(graph)))
     apart = dict.fromkeys(plain, 1 + max(max(row.values()) for row in hops.values()))  # between components
     return nx.kamada_kawai_layout(plain, dist={node: apart | row for node, row in hops.items()})
@@ -52,7 +50,7 @@ def _points(pos: Positions, nodes: Sequence[Any]) -> np.ndarray:
         raise ValueError(f"pos must give each node a finite (x, y), not {brief(points.tolist())}")
     return points.reshape(-1, 2)
 
-# %% ../../nbs/8_internals/19_cml_plots.ipynb #6de1a20f
+# %% ../../nbs/8_internals/19_cml_plots.ipynb #4e72ea9b
 Style: TypeAlias = dict[str, Any]
 INK, GREY, RED = COLORS["ink"], COLORS["grey"], COLORS["red"]
 MAX_NAMED_NODES = 40
@@ -85,7 +83,7 @@ def _name(ax: Axes, graph: nx.Graph, pos: Positions, node: Any, label: Any) -> N
     angle = (angles + gaps / 2)[gaps.argmax()]
     side = "center" if abs(np.cos(angle)) < 0.4 else "left" if np.cos(angle) > 0 else "right"
     style: Style = {"textcoords": "offset points", "size": 7, "color": INK, "va": "center", "zorder": 5}
-    ax.annotate(as_text(label, 16), tuple(here), (9 * np.cos(angle), 11 * np.sin(angle)), ha=side, **style)
+    ax.annotate(as_text(label, 16), tuple(here), (9 * np.cos(angle), 12 * np.sin(angle)), ha=side, **style)
 
 
 def draw_graph(
