@@ -125,7 +125,7 @@ def race_goals(name, graph, count):
     number = {node: i for i, node in enumerate(nodes)}
 
     def fresh():
-        cml._policy.cache_clear()
+        cml._chooser.cache_clear()
         return [cml.plan(*pair).nodes for pair in pairs]
 
     def dijkstra(start, goal):
@@ -136,7 +136,7 @@ def race_goals(name, graph, count):
         return [nodes[i] for i in path]
 
     def agree(ours, theirs):
-        return 1 <= sum(map(len, ours)) / sum(map(len, theirs)) <= 1.005
+        return all(1 <= (len(a) - 1) / (len(b) - 1) <= 1.1 for a, b in zip(ours, theirs, strict=True))
 
     peers = {
         "networkx": lambda: [nx.shortest_path(graph, *pair) for pair in pairs],
@@ -209,6 +209,7 @@ def run_large_case(name):
     return {
         "graph": name,
         "nodes": len(graph),
+        "rule": cml.rule,
         "build_s": built - began,
         "plan_s": time.perf_counter() - built,
         "peak_MB": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024),  # the graph included
@@ -245,23 +246,29 @@ def read_roads(path):
     return nx.DiGraph(links), []
 
 
+def real_graph_rows(name, graph, pairs):
+    """The default and the ridge rule with the graph's costs, and the default when it counts moves."""
+    for weight, rule in [("weight", None), ("weight", "ridge"), (None, None)]:
+        cml, ratios = hd.CML.from_graph(graph, weight=weight, rule=rule, rng=0), []
+        for pair in pairs:
+            if nx.has_path(graph, *pair) and (least := nx.shortest_path_length(graph, *pair, weight)):
+                ratios.append(cml.plan(*pair).cost / least)
+        yield {
+            "graph": name,
+            "nodes": len(graph),
+            "costs": "given" if weight else "equal",
+            "rule": cml.rule,
+            "default": rule is None,
+            "journeys": len(ratios),
+            "mean_stretch": np.mean(ratios),
+            "worst_stretch": max(ratios),
+        }
+
+
 @table("cml_real_graphs")
 def real_graphs():
     folder = os.environ.get("HDCML_GRAPHS")
     for suffix, read in [("map", read_map), ("tntp", read_roads)]:
         for path in sorted(Path(folder).rglob(f"*.{suffix}")) if folder else []:
             graph, pairs = read(path)
-            cml, ratios = hd.CML.from_graph(graph, weight="weight", rng=0), []
-            for start, goal in pairs or random_pairs(graph, 1000):
-                if nx.has_path(graph, start, goal) and (
-                    least := nx.shortest_path_length(graph, start, goal, "weight")
-                ):
-                    ratios.append(cml.plan(start, goal).cost / least)
-            yield {
-                "graph": path.stem,
-                "nodes": len(graph),
-                "rule": cml.rule,
-                "journeys": len(ratios),
-                "mean_stretch": np.mean(ratios),
-                "worst_stretch": max(ratios),
-            }
+            yield from real_graph_rows(path.stem, graph, pairs or random_pairs(graph, 1000))

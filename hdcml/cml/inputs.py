@@ -6,10 +6,11 @@
 __all__ = ['States', 'MAX_SUGGESTIONS', 'MEMORY_BYTES', 'MAX_REMEMBERED', 'KEY_BYTES', 'EXACT', 'MAX_RIVALS', 'calculate_map',
            'node_number', 'drop_edges', 'Recognizer']
 
-# %% ../../nbs/8_internals/17_cml_inputs.ipynb #52cb473b
+# %% ../../nbs/8_internals/17_cml_inputs.ipynb #28750d51
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from ..checks import Seed, as_dimension, as_number, as_vectors, brief, check_kin
 from .graph import Transitions
 from .learning import CognitiveMap
 from ..codebook import FALSE_MATCH_RATE, Codebook, Match
+from ..kernels import pack
 from ..labels import as_label
 from ..stores import BitStore
 
@@ -103,7 +105,7 @@ def drop_edges(cognitive_map: CognitiveMap, edges: Iterable[Sequence[Any]]) -> C
     actions = None if learned is None else learned[kept]
     return replace(cognitive_map, graph=graph.select(kept), learned=actions)
 
-# %% ../../nbs/8_internals/17_cml_inputs.ipynb #313b933f
+# %% ../../nbs/8_internals/17_cml_inputs.ipynb #0f25524c
 MEMORY_BYTES = 2**24
 MAX_REMEMBERED = 4096  # vectors, so that the entries of tiny ones do not outweigh them
 KEY_BYTES = 256  # hashing a whole vector would take longer than the rest of a call
@@ -141,9 +143,16 @@ class Recognizer:
 
     def _match(self, vector: np.ndarray, theta: float | None) -> Match | None:
         match = self._states.cleanup(vector, theta)
-        if match and match.similarity > EXACT and (twin := self._states.top(vector, 2, match.similarity)[1:]):
-            raise _twins(match.label, twin[0].label)
+        if match and match.similarity > EXACT and self._signs_recur:
+            for twin in self._states.top(vector, 2, match.similarity)[1:]:
+                raise _twins(match.label, twin.label)
         return match
+
+    @cached_property
+    def _signs_recur(self) -> bool:
+        store = self._states.store
+        signs = store.bits if isinstance(store, BitStore) else pack(store.vectors)
+        return len({hash(row.tobytes()) for row in signs}) < len(signs)
 
     def rivals(self, vector: ArrayLike, best: Match) -> list[Any]:
         "The nodes that `vector` matches, and resembles as much as `best` within five standard deviations."
