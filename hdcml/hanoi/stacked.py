@@ -6,14 +6,14 @@
 __all__ = ['GROUP', 'PEGS', 'MAX_LIST_BYTES', 'split_state', 'third_peg', 'hanoi_level', 'hanoi_stack', 'shorter_way',
            'stream_hanoi', 'stacked_states']
 
-# %% ../../nbs/8_internals/42_stacked_hanoi.ipynb #007ec9a8
-from collections.abc import Iterator
+# %% ../../nbs/8_internals/42_stacked_hanoi.ipynb #546754ae
+from collections.abc import Hashable, Iterator
 from functools import cache
 from itertools import chain, pairwise
-from typing import Any
 
 from ..checks import Seed, as_rng
 from ..cml.module import CML
+from ..cml.rules import RuleLike
 from .puzzle import Move, State, hanoi_graph, move_between, train_rings
 from .states import as_states, ring_names
 from ..orchestration.levels import Level
@@ -42,8 +42,8 @@ def hanoi_level(names: list[str]) -> Level:
     table = {node: dict(zip(names, node[-rings:], strict=True)) for node in graph}
     return Level(table, {move: split_state((third_peg(*move),) * rings)[0] for move in graph.edges})
 
-# %% ../../nbs/8_internals/42_stacked_hanoi.ipynb #ac09d3cf
-def hanoi_stack(rings: int, *, d: int | None = None, rule: str | None = None, rng: Seed = None) -> Stack:
+# %% ../../nbs/8_internals/42_stacked_hanoi.ipynb #d0f03346
+def hanoi_stack(rings: int, *, d: int | None = None, rule: RuleLike = None, rng: Seed = None) -> Stack:
     "A stack for so many rings: one 27-state planner and a trained CML for each ring, all under `rule`."
     names, graph, rng = ring_names(rings), hanoi_graph(GROUP), as_rng(rng)
     levels = [hanoi_level(names[i : i + GROUP]) for i in range(0, len(names), GROUP)]
@@ -69,13 +69,13 @@ def shorter_way(planner: CML, start: State, goal: State) -> tuple[int, State]:
     waypoints = (*start[:ring], a, *[b] * smaller), (*start[:ring], b, *[a] * smaller)
     return min((count(start, via) + count(via, goal), via) for via in waypoints)
 
-# %% ../../nbs/8_internals/42_stacked_hanoi.ipynb #7d9583c2
+# %% ../../nbs/8_internals/42_stacked_hanoi.ipynb #5cca2ab9
 def _play(stack: Stack, stops: list[State], moves: int, progress: bool) -> Iterator[tuple[Move, State]]:
     "Each of the `moves` that lead through `stops`, and the state after it."
     from tqdm.auto import tqdm
 
     before = stops[0]
-    pegs: dict[Any, int] = dict(zip(ring_names(len(before)), before, strict=True))
+    pegs: dict[Hashable, int] = dict(zip(ring_names(len(before)), before, strict=True))
     steps = chain.from_iterable(stack.steps(*pair) for pair in pairwise(map(split_state, stops)))
     for step in tqdm(steps, total=moves, unit=" moves") if progress else steps:
         pegs.update(step.reached)
@@ -85,7 +85,7 @@ def _play(stack: Stack, stops: list[State], moves: int, progress: bool) -> Itera
 
 
 def stream_hanoi(
-    start: Any, goal: Any, *, d: int | None = None, rule: str | None = None, rng: Seed = None,
+    start: object, goal: object, *, d: int | None = None, rule: RuleLike = None, rng: Seed = None,
     progress: bool = False,
 ) -> Iterator[Move]:  # fmt: skip
     "The moves from `start` to `goal` on three pegs, each planned and carried out when it is asked for."
@@ -94,12 +94,12 @@ def stream_hanoi(
     moves, via = shorter_way(stack.planner, start, goal)
     return (move for move, _ in _play(stack, [start, via, goal], moves, progress))
 
-# %% ../../nbs/8_internals/42_stacked_hanoi.ipynb #57ecfed9
+# %% ../../nbs/8_internals/42_stacked_hanoi.ipynb #8dbb1865
 MAX_LIST_BYTES = 2**29
 
 
 def stacked_states(
-    start: Any, goal: Any, *, d: int | None = None, rule: str | None = None, rng: Seed = None,
+    start: object, goal: object, *, d: int | None = None, rule: RuleLike = None, rng: Seed = None,
     progress: bool = False,
 ) -> list[State]:  # fmt: skip
     "Every state from `start` to `goal`, as read from the ring CMLs of a stack."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['composite_state', 'composite_states', 'CompositeHierarchy']
 
-# %% ../../nbs/4_orchestration/04_composite.ipynb #02d5f750
+# %% ../../nbs/4_orchestration/04_composite.ipynb #58dd1756
 from collections.abc import Hashable, Mapping
 
 import networkx as nx
@@ -15,7 +15,9 @@ from numpy.typing import ArrayLike
 from ..algebra import bundle
 from ..capacity import bundle_similarity
 from ..checks import check_kind, check_size
+from ..cml.graph import Weight
 from ..cml.module import CML
+from ..cml.rules import RuleLike
 from ..codebook import Codebook
 from ..kernels import blocks, pack
 from .hierarchies import Hierarchy, Table, as_table, check_composable
@@ -38,7 +40,7 @@ def composite_states(symbols: Mapping[Hashable, Codebook], table: Table) -> Code
     bits = [pack(composite_state(vectors[parts[b]])) for b in blocks(len(parts), len(symbols) * d, 2**20)]
     return Codebook(table, BitStore(np.concatenate(bits), d))
 
-# %% ../../nbs/4_orchestration/04_composite.ipynb #45a20728
+# %% ../../nbs/4_orchestration/04_composite.ipynb #9ca26216
 class CompositeHierarchy(Hierarchy):
     """A CML over `graph`, whose states are bundles of the states of `modules`, a dict of CMLs.
 
@@ -46,12 +48,7 @@ class CompositeHierarchy(Hierarchy):
     """
 
     def __init__(
-        self,
-        graph: nx.Graph,
-        modules: Modules,
-        table: Table,
-        weight: str | None = None,
-        rule: str | None = None,
+        self, graph: nx.Graph, modules: Modules, table: Table, weight: Weight = None, rule: RuleLike = None
     ) -> None:
         check_kind(graph, "graph", nx.Graph, "a networkx graph, from which the top CML is built")
         self.table = as_table(table, graph)

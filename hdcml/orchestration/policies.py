@@ -69,7 +69,7 @@ def stimulus(symbols: Mapping[Hashable, Codebook], cue: Configuration) -> np.nda
     ones = np.ones(next(iter(symbols.values())).d, np.int8)
     return math.prod((symbols[name][label] for name, label in cue.items()), start=ones)
 
-# %% ../../nbs/8_internals/39_policies.ipynb #c9895a90
+# %% ../../nbs/8_internals/39_policies.ipynb #73a363a8
 class Policy(Orchestration):
     "A demonstration, replayed from hypervectors."
 
@@ -99,5 +99,6 @@ class Policy(Orchestration):
             yield step
 
     def _rehearse_script(self) -> None:
-        sent = Codebook({t: self.broadcast(t, m.state, m.last_move) for t, m in enumerate(self.script)})
-        self._rehearse(sent, [m.orders for m in self.script], [m.state for m in self.script])
+        sent = [self.broadcast(t, m.state, m.last_move) for t, m in enumerate(self.script)]
+        orders, states = [m.orders for m in self.script], [m.state for m in self.script]
+        self._rehearse(Codebook(range(len(sent)), sent), orders, states)
