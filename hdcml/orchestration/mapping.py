@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['map_vector', 'map_query', 'MappingHierarchy']
 
-# %% ../../nbs/4_orchestration/03_mapping.ipynb #6b23351f
+# %% ../../nbs/4_orchestration/03_mapping.ipynb #5dfe3a72
 from collections.abc import Hashable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..algebra import bind, bundle
+from ..algebra import bind, bundle, superpose
 from ..capacity import bundle_similarity
 from ..checks import check_kind
 from ..cml.module import CML
@@ -29,7 +29,7 @@ def map_query(hv_map: np.ndarray, state: np.ndarray) -> np.ndarray:
     "Eq. 26: the approximate target that a map gives for a state of the top CML."
     return bind(state, hv_map)
 
-# %% ../../nbs/4_orchestration/03_mapping.ipynb #4d422370
+# %% ../../nbs/4_orchestration/03_mapping.ipynb #0287ede2
 class MappingHierarchy(Hierarchy):
     "The CML `top` tasks `modules`, a dict of CMLs, through maps. `table` is `{top node: {name: node}}`."
 
@@ -40,10 +40,9 @@ class MappingHierarchy(Hierarchy):
         super().__init__(modules, vocabularies(self.table.values()), self.loads(self.table), self.broadcasts)
         self.maps = {}
         for name, book in self.symbols.items():
-            nodes = [node for node, row in self.table.items() if name in row]
-            values = book.vectors[[book.index(self.table[node][name]) for node in nodes]]
-            keys = self.broadcasts.store.row(np.array([self.broadcasts.index(node) for node in nodes]))
-            self.maps[name] = map_vector(keys, values)
+            groups = [[node for node, row in self.table.items() if row.get(name) == label] for label in book]
+            keys = [superpose([self.broadcasts[node] for node in group]) for group in groups]
+            self.maps[name] = map_vector(keys, book.vectors)
         self._rehearse(self.broadcasts, self.table)
 
     def query(self, name: Hashable, broadcast: np.ndarray) -> np.ndarray:
