@@ -108,6 +108,10 @@ def scenes(n, attributes, neighbors, actions=50):
     return [(own, int(rng.integers(actions)), dict(enumerate(around))) for own, *around in picks]
 
 
+def columns(queries):
+    return map(list, zip(*queries, strict=True))
+
+
 def fill(world, d=2048):
     memory = hd.SchemaMemory(hd.SchemaEncoder(d, rng=0))
     for row, (context, action, neighbors) in enumerate(world):
@@ -116,7 +120,7 @@ def fill(world, d=2048):
 
 
 def add_and_recall(world, queries, d):
-    return [match.result for match in fill(world, d).recall_many(*zip(*queries, strict=True))]
+    return [match.result for match in fill(world, d).recall_many(*columns(queries))]
 
 
 def torchhd_add_and_recall(world, queries, d, dtype):
@@ -165,7 +169,7 @@ def memory():
 def growing():
     def recalls(n, actions):
         world = scenes(n, 5, 2, actions)
-        return partial(fill(world).recall_many, *zip(*world[:100], strict=True))
+        return partial(fill(world).recall_many, *columns(world[:100]))
 
     yield growth("Add schemas", lambda n: partial(fill, scenes(n, 5, 2)), 10_000)
     yield growth("100 recalls, by schemas held (50 actions)", partial(recalls, actions=50), 10_000)

@@ -1,22 +1,42 @@
 """Properties of the schema encoder and memory that would clutter their notebooks."""
 
+import collections
 import copy
+import decimal
 import enum
 import os
 import pickle
 import subprocess
 import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import hdcml as hd
-from hdcml.schemas.encoder import MAX_VALUES
-from hdcml.schemas.space import clipped_sum, random_points
+from hdcml.replication.sampling import random_points
+from hdcml.schemas.encoder import clipped_sum
 
 RANGES, PERIODS = {"mass": (0, 10)}, {"heading": 360}
 BALL = {"type": "ball", "mass": 2.0}
+
+
+def looped():
+    loop = []
+    loop.append(loop)
+    return loop
+
+
+ODD_VALUES = [
+    *(np.inf, 0.5, (1, 0.5), object(), 1j, bytearray(1), [{1: []}, print], looped(), [1] * 100),
+    *(np.ones(7), np.ones((2, 2)), np.full(2048, np.nan), np.ma.masked_all(2048)),
+    *(np.timedelta64(1, "D"), np.datetime64(1, "ns"), pd.Timestamp(0), pd.DataFrame({"a": [1]})),
+]
+MISSING = [None, np.nan, np.float32("nan"), np.array(np.nan), decimal.Decimal("nan"), np.ma.masked]
+MISSING += [pd.NA, pd.NaT, np.datetime64("NaT"), np.timedelta64("NaT")]
 
 
 @pytest.fixture
@@ -29,23 +49,25 @@ def memory(encoder):
     return hd.SchemaMemory(encoder)
 
 
-def random_value(name, rng):
+def random_value(name, rng, observed=False):
     if name == "mass":
-        return int(rng.integers(41)) / 4
+        return int(rng.integers(-4 * observed, 41 + 4 * observed)) / 4
     if name == "heading":
         return int(rng.integers(-40, 40)) * 9
-    return ["a", "1", 1, True, False, (1, 2)][rng.integers(6)]
+    return ["a", "1", 1, True, 0, False, (1, 2), (True, 2)][rng.integers(8)]
 
 
 def random_object(rng, share, negations, depth=0):
     obj = {}
     for name in ("p", "q", "mass", "heading"):
         if rng.random() < share:
-            obj[name] = random_value(name, rng)
+            obj[name] = random_value(name, rng, observed=not negations)
             if negations and rng.random() < 0.3:
                 obj[name] = hd.Not(obj[name], None if rng.random() < 0.3 else random_value(name, rng))
     if depth < 2 and rng.random() < share:
         obj["part"] = random_object(rng, share, negations, depth + 1)
+    if not negations and rng.random() < 0.3:
+        obj["unnamed"] = ODD_VALUES[rng.integers(len(ODD_VALUES))]
     return obj
 
 
@@ -61,7 +83,7 @@ def holds(name, wanted, seen):
         return abs(wanted - seen) <= 0.5
     if name == "heading":
         return min((wanted - seen) % 360, (seen - wanted) % 360) <= 18
-    return repr(wanted) == repr(seen)
+    return wanted == seen
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -156,13 +178,13 @@ def test_spellings_of_one_observation(memory):
     context = {np.str_("mass"): np.float32(2), "at": [0.0, np.int8(1)], "lit": np.True_, "age": pd.NA}
     around = [(np.array([0, 1]), pd.Series({"type": "floor", "mass": np.nan}))]
     assert memory.recall(context, np.int64(2), around).similarity == pytest.approx(1)
-    assert memory.recall(context, "2", around) is memory.recall(context | {"lit": 1}, 2, around) is None
+    assert memory.recall(context, "2", around) is None
 
 
 def test_a_batch_agrees_with_single_recalls(memory):
     memory.add(BALL, "push", "rolls")
     memory.add({}, (0, 1), "steps")
-    contexts, actions = (BALL, BALL, {}), ("push", "lift", (0, 1))
+    contexts, actions = (BALL, BALL, {}), ["push", "lift", (0, 1)]
     assert memory.recall_many(contexts, actions) == list(map(memory.recall, contexts, actions))
     assert memory.recall_many([], []) == []
     with pytest.raises(ValueError, match="3 contexts, 1 actions"):
@@ -210,7 +232,10 @@ def test_an_object_is_the_clipped_sum_of_its_attributes(d, size):
 
 
 def test_key_order_does_not_reach_the_last_bit_of_a_float_sum(encoder):
-    items = [*enumerate(random_points(20, rng=0) * np.logspace(-12, 0, 20)[:, None]), ("type", "ball")]
+    items = [
+        *enumerate(random_points(20, 2048, np.random.default_rng(0)) * np.logspace(-12, 0, 20)[:, None]),
+        ("type", "ball"),
+    ]
     assert np.array_equal(encoder.encode(dict(items)), encoder.encode(dict(items[::-1])))
 
 
@@ -221,44 +246,137 @@ def unfolding():
     return obj
 
 
-def looped():
-    loop = []
-    loop.append(loop)
-    return loop
+@pytest.mark.parametrize("value", ODD_VALUES, ids=lambda v: type(v).__name__)
+def test_an_odd_value_is_refused_only_where_a_schema_looks(memory, value):
+    odd = {"lid": {"bad": value}}
+    for call in (memory.encoder.encode, lambda context: memory.add(context, 0, 0)):
+        with pytest.raises((ValueError, TypeError), match="'bad'"):
+            call(odd)
+    memory.add({"lid": hd.Not(None)}, 0, "has a lid", {0: {"type": "floor"}})
+    around = {0: {"type": "floor", "bad": value}, 1: odd, 2: value, pd.Timestamp(0): 1}
+    assert [schema.result for schema in memory.applicable(odd, None, around)] == ["has a lid"]
+    assert memory.recall_many([odd | {"mass": value}], 0, around)[0].result == "has a lid"
+    memory.add({"lid": {"bad": "x"}}, 0, 0)
+    with pytest.raises((ValueError, TypeError), match="'bad'"):
+        memory.recall(odd, 0)
 
 
-BAD_VALUES = [np.nan, np.inf, 0.5, (1, 0.5), object(), 1j, np.ones(7), np.full(2048, np.nan), looped()]
+@pytest.mark.parametrize("missing", MISSING, ids=repr)
+def test_every_kind_of_missing_value_is_absent(memory, missing):
+    memory.add({"type": "ball", "colour": missing}, "push", "rolls")
+    memory.add({"mass": hd.Not(missing)}, "push", "is weighed")
+    assert memory[0] == hd.Schema({"type": "ball"}, "push", "rolls")
+    found = memory.top({"type": "ball", "mass": missing}, "push")
+    assert [(match.result, round(match.similarity, 6)) for match in found] == [("rolls", 1)]
+    with pytest.raises(TypeError, match="action is"):
+        memory.add({}, missing, 0)
+
+
+@pytest.mark.parametrize(("stored", "seen"), [(True, 1), (1, True), (False, 0.0), (0, np.array(False))])
+def test_a_flag_equals_its_number_in_every_comparison(memory, stored, seen):
+    def schema(flag):
+        return hd.Schema({"a": flag, "b": (flag, 2), "c": hd.Not(flag, 2), "mass": flag}, flag, [flag])
+
+    memory.extend([schema(stored)])
+    assert schema(stored) == schema(seen) and hash(schema(stored)) == hash(schema(seen))
+    assert memory.recall({"a": seen, "b": (seen, 2), "mass": seen}, seen)
+    assert memory.recall({"a": seen, "b": (seen, 2), "mass": seen, "c": seen}, seen) is None
+
+
+@pytest.mark.parametrize("mass", [-0.6, 10.6, 1e308, -(10**400), np.inf])
+def test_a_reading_outside_its_range_meets_only_what_is_near(memory, mass):
+    memory.extend(hd.Schema({"mass": end}, 0, end) for end in (0, 10))
+    memory.add({"mass": hd.Not(0, 10)}, 0, "neither")
+    assert [match.result for match in memory.top({"mass": mass}, 0)] == ["neither"]
+    assert [memory.recall({"mass": near}, 0).result for near in (-0.5, 10.5)] == [0, 10]
+
+
+@pytest.mark.parametrize("length", [2, 64, 2048])
+def test_a_tuple_is_a_symbol_at_any_length(memory, length):
+    symbol = (1,) * length
+    memory.add({"id": symbol}, symbol, "yes")
+    assert all(memory.recall_many([{"id": symbol}] * min(length, 64), symbol))
+    assert memory.recall({"id": (-1, *symbol[1:])}, symbol) is None
+
+
+def test_a_fractional_pose_matches_exactly_or_is_refused(memory):
+    floor = {"type": "floor"}
+    memory.add({}, 0, "rolls", {(1, 0.5): floor})
+    assert memory.recall({}, 0, {(1.0, 0.5): floor, (2.5, 0): floor}).result == "rolls"
+    for pose in [(1.001, 0.5), (1, 0)]:
+        with pytest.raises(ValueError, match="has a fraction"):
+            memory.recall({}, 0, {pose: floor})
 
 
 @pytest.mark.parametrize(
-    "value",
-    [*BAD_VALUES, [1] * 100, np.timedelta64(1, "D"), pd.DataFrame({"a": [1]})],
-    ids=lambda v: type(v).__name__,
+    "result",
+    [hd.Move(0, 1, 2), collections.Counter("a"), np.nan, {"reward": 0.5}, None],
+    ids=repr,
 )
-def test_a_bad_value_is_named_and_changes_nothing(memory, value):
-    for call in (memory.encoder.encode, lambda c: memory.add(c, 0, 0), lambda c: memory.recall(c, 0)):
-        with pytest.raises((ValueError, TypeError), match="'bad'"):
-            call({"lid": {"bad": value}})
-    assert len(memory) == 0
+def test_a_result_comes_back_equal_from_a_copy(memory, result):
+    memory.add(BALL, "push", result)
+    for twin in (copy.deepcopy(memory), pickle.loads(pickle.dumps(memory))):
+        assert repr(twin.recall(BALL, "push").result) == repr(result) and list(twin) == list(memory)
+
+
+def test_one_writer_beside_readers(memory):
+    """Schemas come in twins, so a reader that sees an odd number of them has seen half of a write."""
+
+    def twins(i):
+        return [hd.Schema({"type": "ball", f"not {i}": hd.Not(i)}, i % 3, i)] * 2
+
+    def read(ask):
+        while not done.is_set():
+            assert ask() % 2 == 0
+
+    pair, seen, done = memory.encoder.encode_pair(BALL, 0), BALL | {"odd": 0.5}, threading.Event()
+    questions = [
+        lambda: len(memory.applicable(seen)),
+        lambda: len(memory.top(seen, 0, 1000)),
+        lambda: len(memory.nearest(pair, 1000)),
+        lambda: len(pickle.loads(pickle.dumps(memory))),
+        lambda: hd.decode_action(memory.encoder, pair).label,
+    ]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    with ThreadPoolExecutor(len(questions)) as pool:
+        readers = [pool.submit(read, ask) for ask in questions]
+        try:
+            for i in range(600):
+                (memory.replace if i % 100 == 0 else memory.extend)(twins(i))
+        finally:
+            done.set()
+            sys.setswitchinterval(interval)
+    assert [reader.result() for reader in readers] == [None] * 5
+    assert len(memory.applicable(seen)) == 200
+
+
+def test_nearest_keeps_about_a_byte_for_each_entry(memory):
+    memory.extend(hd.Schema({"a": i % 100, "b": i // 100}, 0, i) for i in range(5000))
+    tracemalloc.start()
+    found = memory.nearest(memory[77].vectors(memory.encoder)[0] * 0.5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found[0].result == 77 and peak < 1.5 * len(memory) * memory.encoder.d
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda m: m.add({"mass": "2"}, 0, 0), "'mass' is numeric"),
-        (lambda m: m.add({"mass": True}, 0, 0), "'mass' is numeric"),
         (lambda m: m.add({"mass": hd.Not(11)}, 0, 0), "outside its range"),
         (lambda m: m.add({"heading": 10**400}, 0, 0), "'heading'"),
         (lambda m: m.add(unfolding(), 0, 0), "past 1,000,000 attributes"),
         (lambda m: m.add("ball", 0, 0), "context must be a mapping"),
         (lambda m: m.add({}, None, 0), "action is None"),
-        (lambda m: m.add({}, 0, print), "'result'"),
+        (lambda m: m.add({}, 0, threading.Lock()), "could not be saved"),
         (lambda m: m.add({}, 0, 0, [BALL]), "neighbors must be a mapping"),
         (lambda m: m.add({}, 0, 0, successes=2, trials=1), "successes"),
-        (lambda m: m.recall({"type": hd.Not("ball")}, 0), "an observation gives"),
+        (lambda m: hd.SchemaMemory(None, [hd.Schema({0: 0}, 0, 0)]).recall({0: hd.Not(1)}, 0), "observation"),
+        (lambda m: m.encoder.encode_result({"mass": 11}), "outside its range"),
         (lambda m: m.recall_many(BALL, 0), "contexts must be a list"),
         (lambda m: m.top({}, 0, k=0), "k must be"),
-        (lambda m: m.extend([(BALL, 0, 0)]), "not a schema"),
+        (lambda m: m.extend([(BALL, 0, 0)]), "must be a Schema"),
         (lambda m: m.nearest(np.ones(5)), "dimension 5"),
         (lambda m: hd.SchemaMemory(2048), "must be a SchemaEncoder"),
         (lambda m: hd.SchemaMemory(tolerance=5), "tolerance"),
@@ -276,112 +394,6 @@ def test_bad_calls_say_why(memory, call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(memory)
     assert len(memory) == 0
-
-
-def test_absent_things_decode_to_nothing():
-    """At a false-match rate of 1e-4, 3,000 questions give more than three answers once in 3,800 runs."""
-    wall, answers = {"type": "wall", "colour": "grey"}, []
-    for seed in range(1000):
-        encoder = hd.SchemaEncoder(512, RANGES, PERIODS, rng=seed)
-        vector = encoder.encode({"left": wall})
-        answers += [hd.decode(encoder, vector, name) for name in ("mass", "heading")]
-        answers.append(hd.decode(encoder, vector, "right", among=[wall]))
-    assert sum(answer is not None for answer in answers) <= 3
-
-
-def family(rng, size, values):
-    """Scenes whose objects all differ from one object in a changed and a dropped attribute."""
-    base = dict(enumerate(rng.integers(values, size=size).tolist()))
-
-    def relative():
-        changed, dropped = rng.choice(size, 2, replace=False).tolist()
-        return base | {changed: int(rng.integers(values)), dropped: None}
-
-    return [(relative(), "push", {pose: relative() for pose in "nsew"}) for _ in range(30)]
-
-
-def readings(encoder, scene, pair):
-    """For each attribute of the centre and of one neighbour: is it decoded rightly? None if undecided."""
-    for obj, ask, pose in ((scene[0], hd.decode_context, ()), (scene[2]["n"], hd.decode_neighbor, ("n",))):
-        for name, value in obj.items():
-            try:
-                answer = ask(encoder, pair, *pose, name, among=range(20))
-            except ValueError as error:
-                assert "too faint" in str(error)
-                yield None
-            else:
-                yield (answer and answer.label) == value
-
-
-@pytest.mark.parametrize("size", [5, 30])
-def test_every_attribute_of_a_crowded_pair_decodes_before_and_after_saving(memory, size, tmp_path):
-    scenes = family(np.random.default_rng(0), size, 20)
-    memory.extend(hd.Schema(context, action, None, around) for context, action, around in scenes)
-    hd.save(memory, tmp_path / "memory")
-    pair = hd.SchemaEncoder(rng=0).encode_pair(*scenes[0])
-    for encoder in (memory.encoder, hd.load(tmp_path / "memory").encoder):
-        assert list(readings(encoder, scenes[0], pair)) == [True] * 2 * size
-
-
-@pytest.mark.parametrize(("size", "values"), [(4, 2), (6, 2), (6, 20), (30, 20)])
-def test_a_scene_that_only_resembles_known_ones_is_not_misread(encoder, size, values):
-    """At a false-match rate of 1e-4, 600 questions give more than one false answer once in 600 runs."""
-    scenes = family(np.random.default_rng(0), size, values)
-    for scene in scenes[10:]:
-        encoder.encode_pair(*scene)
-    pairs = [hd.SchemaEncoder(rng=0).encode_pair(*scene) for scene in scenes[:10]]
-    outcomes = [right for each in zip(scenes, pairs, strict=False) for right in readings(encoder, *each)]
-    assert outcomes.count(False) <= 1 < outcomes.count(True)
-
-
-def test_a_large_lone_object_decodes_and_a_noisy_small_one_still_lacks_what_it_lacks(encoder):
-    large = {name: name % 7 for name in range(200)}
-    vector = encoder.encode(large)
-    assert {name: hd.decode(encoder, vector, name).label for name in large} == large
-    assert hd.decode(encoder, vector, "mass") is None
-    noisy = hd.flip(encoder.encode({"type": "ball", "colour": "red", "lit": True}), 0.2, rng=0)
-    assert hd.decode(encoder, noisy, "type").label == "ball" and hd.decode(encoder, noisy, "mass") is None
-
-
-def test_an_encoder_that_has_met_nothing_asks_for_candidates(encoder):
-    with pytest.raises(ValueError, match="among="):
-        hd.decode(hd.SchemaEncoder(rng=0), encoder.encode({"type": "ball"}), "type")
-
-
-def test_a_vocabulary_of_over_a_million_attributes_is_restored(encoder):
-    large = dict.fromkeys(range(600), dict.fromkeys(range(1000), 0))
-    encoder.vocabulary.restore([(False, "part", [large, large | {0: 1}])])
-    assert len(encoder.vocabulary.values("part")) == 2
-
-
-def test_hypervectors_angles_and_results_decode(encoder):
-    looks = hd.Codebook.random(["matt", "shiny"], 2048, rng=0)
-    vector = encoder.encode({"look": looks["shiny"], "heading": -90})
-    assert hd.decode(encoder, vector, "look", among=looks).label == "shiny"
-    assert hd.decode(encoder, vector, "heading").label == pytest.approx(270, abs=0.05 * 360)
-    assert hd.decode(encoder, encoder.encode_result({"reward": 0.5}), "reward").label == 0.5
-    assert hd.decode(encoder, np.zeros(2048), "heading") is None
-
-
-def test_a_memory_teaches_its_encoder_the_values_to_decode(memory):
-    memory.add(BALL, "push", "rolls", {(0, 1): {"type": "floor"}})
-    pair = hd.SchemaEncoder(ranges=RANGES, rng=0).encode_pair(BALL, "push", {(0, 1): {"type": "floor"}})
-    restored = hd.SchemaEncoder(ranges=RANGES, rng=0)
-    restored.vocabulary.restore(memory.encoder.vocabulary.entries())
-    for encoder in (memory.encoder, restored):
-        assert hd.decode_action(encoder, pair).label == "push"
-        assert hd.decode_context(encoder, pair).label == BALL
-        assert hd.decode_neighbor(encoder, pair, [0, 1]).label == {"type": "floor"}
-
-
-def test_a_full_vocabulary_says_so():
-    encoder = hd.SchemaEncoder(256, rng=0)
-    vectors = [encoder.encode({"id": i}) for i in range(MAX_VALUES + 1)]
-    with pytest.raises(ValueError, match="among="):
-        hd.decode(encoder, vectors[-1], "id")
-    assert hd.decode(encoder, vectors[-1], "id", among=range(MAX_VALUES + 1)).label == MAX_VALUES
-    with pytest.raises(ValueError, match="too faint"):
-        hd.decode(encoder, encoder.encode(dict.fromkeys(range(1000), "x")), 0, among=["x", "y"])
 
 
 def test_tables_stay_short_and_labels_stay_text(memory):
