@@ -8,7 +8,7 @@ import numpy as np
 
 import hdcml as hd
 from benchmarks.harness import growth, table
-from hdcml.agent.levels import TRANSFERS, make_level
+from benchmarks.levels import TRANSFERS, make_level
 from hdcml.minigrid import perceive
 
 SEEDS, LAYOUTS = 10, 100

@@ -6,7 +6,7 @@ import networkx as nx
 
 import hdcml as hd
 from benchmarks.harness import growth, table
-from hdcml.agent.levels import make_level
+from benchmarks.levels import make_level
 from hdcml.minigrid import perceive
 
 

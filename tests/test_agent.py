@@ -4,17 +4,28 @@ import copy
 import pickle
 import subprocess
 import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from functools import cache
+from itertools import product
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from minigrid import wrappers
 from minigrid.core.world_object import Key
 
 import hdcml as hd
+from benchmarks.levels import TRANSFERS, make_level
+from hdcml.agent.agent import wire_agent
+from hdcml.agent.attribution import learn_schemas
 from hdcml.agent.kitchen import Kitchen, perceive_kitchen
-from hdcml.agent.levels import TRANSFERS, make_level, success_rate
+from hdcml.agent.scenes import INCIDENTAL, Fact, result_of
+from hdcml.cml.planning import Rule
+from hdcml.cml.ridge import Ridge
 from hdcml.minigrid import perceive
 
 SHUFFLE = 11
@@ -23,6 +34,10 @@ SHUFFLE = 11
 @cache
 def trained(source, failures=0.0, steps=2000):
     return hd.SchemaAgent(perceive, rng=11).learn(make_level(source, SHUFFLE, failures), steps)
+
+
+def success_rate(agent, env, layouts):
+    return np.mean([agent.run(env, seed).success for seed in range(layouts)])
 
 
 def actions(episode):
@@ -66,7 +81,10 @@ def test_more_learning_adds_no_superstition():
 
 
 def test_actions_replaced_at_random():
-    level = wrappers.StochasticActionWrapper(gym.make("MiniGrid-DoorKey-6x6-v0"), prob=0.9)
+    env = gym.make("MiniGrid-DoorKey-6x6-v0")
+    level = gym.wrappers.TransformAction(
+        env, lambda a: a if env.np_random.random() < 0.9 else env.np_random.integers(7), env.action_space
+    )
     agent = hd.SchemaAgent(perceive, rng=0).learn(level, 3000)
     assert success_rate(agent, level, 10) == 1
 
@@ -145,12 +163,61 @@ def test_only_reset_step_and_perceive_touch_the_world():
     assert episode.success and actions(episode) == calls[777:]
 
 
-def test_the_cmls_make_the_choices(monkeypatch):
-    """Silence eq. 16, and the agent cannot take a step."""
-    agent = trained("DoorKey-6x6")
-    monkeypatch.setattr(hd.CML, "__call__", lambda self, target, current: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        agent.run(make_level("DoorKey-6x6", SHUFFLE), 0)
+class Contrary(Rule):
+    def utilities(self, node, goal):
+        return -Ridge(self.map).utilities(node, goal)
+
+
+def rewire(monkeypatch, change):
+    """Let `change(hierarchy, poses)` alter every pair of CMLs, and leave the search as it is."""
+    monkeypatch.setattr("hdcml.agent.agent.wire_agent", lambda f, p, rng: change(wire_agent(f, p, rng), p))
+
+
+def test_a_contrary_upper_cml_loses_every_episode(monkeypatch):
+    agent, level = trained("BlockedUnlockPickup"), make_level("BlockedUnlockPickup", SHUFFLE)
+    assert all(agent.run(level, seed, max_steps=60).success for seed in range(3))
+    rewire(monkeypatch, lambda h, poses: hd.MappingHierarchy(h.top.with_rule(Contrary), h.modules, h.table))
+    assert not any(agent.run(level, seed, max_steps=60).success for seed in range(3))
+
+
+def test_a_lower_cml_that_shuns_left_turns_wins_without_them(monkeypatch):
+    agent, level = trained("DoorKey-6x6"), make_level("DoorKey-8x8", SHUFFLE)
+    (left,) = [schema.action for schema in agent.memory if schema.result == {"pose": "left"}]
+
+    def shunning(hierarchy, poses):
+        def cost(tail, head, edge):
+            return 4 if edge["action"] == left else 1  # dearer than three right turns
+
+        body = hd.CML.from_graph(poses, hierarchy.d, weight=cost, rng=0)
+        return hd.MappingHierarchy(hierarchy.top, {"body": body}, hierarchy.table)
+
+    assert any(left in actions(agent.run(level, seed)) for seed in range(5))
+    rewire(monkeypatch, shunning)
+    episodes = [agent.run(level, seed) for seed in range(5)]
+    assert all(episode.success and left not in actions(episode) for episode in episodes)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_it_learns_every_rule_of_the_kitchen(seed):
+    """The oracle is the kitchen itself, in each of its states."""
+    memory = hd.SchemaAgent(perceive_kitchen, rng=seed).learn(Kitchen(0.1), 5000).memory
+    values = {
+        "kettle.water": ("none", "cold", "hot"),
+        "socket.power": ("on", "off"),
+        "cup.holds": ("nothing", "bag"),
+        "cup.color": ("white", "blue", "green"),
+        "cat.on": ("table", "rug", "sill", "shelf"),
+    }
+    kitchen = Kitchen()
+    for *state, action in product(*values.values(), range(6)):
+        context = dict(zip(values, state, strict=True))
+        for key, value in context.items():
+            thing, name = key.split(".")
+            kitchen.things[thing][name] = value
+        before, (_, reward, ended, _, _) = perceive_kitchen(kitchen), kitchen.step(action)
+        outcome = ("success" if reward else "failure") if ended else None
+        true = dict(result_of(before, perceive_kitchen(kitchen), outcome))
+        assert [schema.result for schema in memory.applicable(context, action)] == ([true] if true else [])
 
 
 def test_saved_memory_serves_a_new_agent(tmp_path):
@@ -164,26 +231,173 @@ def test_saved_memory_serves_a_new_agent(tmp_path):
     assert success_rate(given.learn(level, 100), level, 5) == 1
 
 
-def test_given_schemas_stay_until_refuted():
-    agent = hd.SchemaAgent(perceive_kitchen, rng=0)
-    untested = agent.memory.add({"cat.on": "roof"}, 4, {"cat.on": "rug"})
-    false = agent.memory.add({"kettle.water": "none"}, 2, {"kettle.water": "hot"})
-    agent.memory.add({"kettle.water": "none"}, 0, {"kettle.water": "cold"})
-    agent.learn(Kitchen(), 1000)
-    assert untested in list(agent.memory) and false not in list(agent.memory)
-    (fill,) = [schema for schema in agent.memory if schema.action == 0]
-    assert fill.trials > 0
+def test_it_learns_that_a_key_must_match_and_not_which_colour():
+    agent = trained("WrongKey-6x6")
+    (unlock,) = [schema for schema in agent.memory if schema.context.get("front.state") == "locked"]
+    assert unlock.context["front.color vs hand.color"] == "same" and "front.color" not in unlock.context
+    assert success_rate(agent, make_level("WrongKey-6x6", SHUFFLE + 1), 5) == 0  # the shuffle bites
 
 
-def test_true_is_not_mistaken_for_an_earlier_one():
-    def powered(env):
-        return hd.Scene({"socket": {"live": env.things["socket"]["power"] == "on"}})
+def test_colour_is_a_condition_where_it_matters():
+    burnt = (("hand.state", "burnt"),)
+    tally = {
+        (Fact("thing.type", kind), Fact("thing.color", color, INCIDENTAL)): Counter(
+            {burnt * (color == "red"): 5}
+        )
+        for kind, color in product(("pan", "lid"), ("red", "blue", "green"))
+    }
+    assert [schema.context for schema in learn_schemas("touch", tally)] == [{"thing.color": "red"}]
 
-    hd.Scene({"socket": {"live": 1}, "spare": {"live": 0}})
-    agent = hd.SchemaAgent(powered, rng=0)
-    agent.memory.add({"socket.live": False}, 1, {"socket.live": True})
-    agent.memory.add({"socket.live": True}, 0, {"outcome": "success"})
-    assert actions(agent.run(Kitchen(), 0, max_steps=2)) == [1, 0]
+
+def test_an_attribute_that_never_repeats_is_named():
+    with pytest.raises(ValueError, match="100 different results, with 101 values of 'time'"):
+        learn_schemas(0, {(): Counter((("time", t),) for t in range(101))})
+    with pytest.raises(ValueError, match="1,001 values of 'time'"):
+        learn_schemas(0, {(Fact("time", t),): Counter({(): 1}) for t in range(1001)})
+
+
+def test_a_wrong_schema_is_given_up_and_a_missing_one_stops_it():
+    rules = list(hd.SchemaAgent(perceive_kitchen, rng=0).learn(Kitchen(), 1000).memory)
+    untouched = {"kettle.water": "none", "socket.power": "off", "cup.holds": "nothing"}
+    wishful = hd.SchemaMemory(schemas=[*rules, hd.Schema(untouched, 4, {"outcome": "success"})])
+    episode = hd.SchemaAgent(perceive_kitchen, wishful).run(Kitchen(), 0)
+    assert episode.success and [step.as_predicted for step in episode.steps] == [False] * 5 + [True] * 5
+    cold = hd.SchemaMemory(schemas=[schema for schema in rules if schema.action != 2])
+    episode = hd.SchemaAgent(perceive_kitchen, cold).run(Kitchen(), 0)
+    assert not episode.steps and episode.reason == "no plan: the schemas foresee no reward"
+
+
+class Switches:
+    """Three switches, and a fourth action that wins if they stand as `code` and loses if not.
+
+    It reports each flag as a random one of `spellings`, among `extra` attributes that never change.
+    """
+
+    action_space = SimpleNamespace(n=np.array(4))
+
+    def __init__(self, code, spellings, extra=None):
+        self.code, self.spellings, self.extra = code, spellings, extra or {}
+
+    def reset(self, seed):
+        self.rng = np.random.default_rng(seed)
+        self.on = (self.rng.random(3) < 0.5).tolist()
+        self.start = list(self.on)
+
+    def step(self, action):
+        if action < 3:
+            self.on[action] = not self.on[action]
+        return None, action == 3 and self.on == self.code, action == 3, False, {}
+
+    def perceive(self):
+        flags = {name: self.rng.choice(self.spellings)(on) for name, on in zip("abc", self.on, strict=True)}
+        return hd.Scene({"panel": flags | self.extra})
+
+
+class Tensor:
+    """Like torch's scalars, it can change and is hashed by its identity."""
+
+    ndim = 0
+
+    def __init__(self, value):
+        self.value = value
+
+    def tolist(self):
+        return self.value
+
+    item = tolist
+
+
+FLAGS = [bool, int, float, np.bool_, np.int8, np.float32, np.array, Decimal, Tensor]
+MISSING = [None, float("nan"), np.float32("nan"), pd.NA, pd.NaT, np.ma.masked, Decimal("nan")]
+
+
+def takes_the_fewest_steps(agent, env):
+    """The oracle: one step for each switch that stands wrongly, and one to win."""
+    episodes = [(agent.run(env, seed), np.not_equal(env.start, env.code).sum() + 1) for seed in range(8)]
+    return all(episode.success and len(episode.steps) == fewest for episode, fewest in episodes)
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_flag_means_the_same_in_every_spelling(seed, noise):
+    rng = np.random.default_rng(seed)
+    env = Switches((rng.random(3) < 0.5).tolist(), FLAGS)
+
+    def flag(on):
+        return rng.choice(FLAGS)(on)
+
+    def condition(on):
+        return flag(on) if rng.random() < 0.5 else hd.Not(flag(not on))
+
+    written = hd.SchemaAgent(Switches.perceive, noise=noise, rng=seed)
+    for (action, name), on in product(enumerate("abc"), (False, True)):
+        written.memory.add(
+            {f"panel.{name}": condition(on)}, np.array(action), {f"panel.{name}": flag(not on)}
+        )
+    code = {f"panel.{name}": condition(on) for name, on in zip("abc", env.code, strict=True)}
+    written.memory.add(code, np.int64(3), {"outcome": "success"})
+    assert takes_the_fewest_steps(written, env)
+
+    mixed, plain = (
+        hd.SchemaAgent(Switches.perceive, noise=noise, rng=seed).learn(Switches(env.code, spellings), 400)
+        for spellings in (FLAGS, [bool])
+    )
+    assert takes_the_fewest_steps(mixed, env) and takes_the_fewest_steps(plain, env)
+    assert [(s.result, s.successes, s.trials) for s in mixed.memory] == [
+        (s.result, s.successes, s.trials) for s in plain.memory
+    ]
+
+
+def test_a_view_may_hold_hundreds_of_facts():
+    env = Switches([True, False, True], [bool], {f"dial {i}": i for i in range(200)})
+    assert takes_the_fewest_steps(hd.SchemaAgent(Switches.perceive, rng=0).learn(env, 200), env)
+
+
+@pytest.mark.parametrize("missing", MISSING, ids=repr)
+def test_a_missing_value_is_absent_and_no_pose(missing):
+    assert hd.Scene({"cup": {"tea": missing, "lid": 1}}).view == hd.Scene({"cup": {"lid": 1}}).view
+    with pytest.raises(ValueError, match="no pose"):
+        hd.Scene({"cup": {}}, missing)
+    if missing is not np.ma.masked:  # which cannot be a key
+        with pytest.raises(ValueError, match="a pose cannot be"):
+            hd.Frame("cup", {missing: ["cup"]})
+
+    def lamp(env):
+        return hd.Scene({"lamp": {"dark": missing if env.things["socket"]["power"] == "on" else True}})
+
+    agent = hd.SchemaAgent(lamp)
+    agent.memory.add({"lamp.dark": hd.Not(None)}, 1, {"lamp.dark": missing})
+    agent.memory.add({"lamp.dark": hd.Not(True)}, 0, {"outcome": "success"})
+    episode = agent.run(Kitchen(), 0, max_steps=2)
+    assert actions(episode) == [1, 0] and episode.steps[0].as_predicted
+
+
+def test_other_libraries_values_in_poses_and_things():
+    frame = hd.Frame("front", {(0, 0): [np.array([0, 1])], (0, 1): [(0, 1)]}, {(0, 0): {"on": [0, 1]}})
+    counter = Tensor(1)
+    for counter.value in (1, 2):
+        scene = hd.Scene({(0, 1): pd.Series({"n": counter, "at": np.array([2, 3])})}, np.zeros(2, int), frame)
+        assert (scene.pose, scene.view) == ((0, 0), ((("at", (2, 3)), ("n", counter.value)),))
+    assert frame.moves[0, 0] == {"on": (0, 1)}
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_threads_play_the_episodes_that_one_thread_plays(noise):
+    agent = hd.SchemaAgent(perceive, copy.deepcopy(trained("DoorKey-6x6").memory), noise=noise)
+
+    def play(seed):
+        return actions(agent.run(make_level("DoorKey-8x8", SHUFFLE, 0.1), seed))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(play, range(16))) == list(map(play, range(16)))
+
+
+def test_it_can_run_while_another_thread_learns():
+    agent = hd.SchemaAgent(perceive_kitchen, rng=0).learn(Kitchen(), 1500)
+    with ThreadPoolExecutor(4) as pool:
+        learning = pool.submit(lambda: [agent.learn(Kitchen(), 10) for _ in range(30)])
+        assert all(pool.map(lambda seed: agent.run(Kitchen(), seed).success, range(60)))
+        learning.result()
 
 
 def test_running_changes_nothing_and_seeds_repeat():
@@ -229,7 +443,6 @@ def test_a_world_that_ignores_every_action():
         (TypeError, "seed", lambda agent: agent.run(Kitchen(), "one")),
         (TypeError, "must return a Scene", lambda agent: hd.SchemaAgent(vars).learn(Kitchen())),
         (TypeError, "needs a MiniGrid", lambda agent: hd.SchemaAgent(perceive).learn(Kitchen())),
-        (ValueError, "no level", lambda agent: make_level("DoorKey-7x7")),
     ],
 )
 def test_bad_input(error, words, call):
