@@ -91,7 +91,7 @@ def plot_hanoi_graph(
         _circle(ax, pos[state], 120)
     return ax
 
-# %% ../../nbs/8_internals/27_hanoi_plots.ipynb #05859b1f
+# %% ../../nbs/8_internals/27_hanoi_plots.ipynb #e6eaf1ed
 @lru_cache(maxsize=64)
 def _ring_layout(nodes: tuple[Hashable, ...], edges: tuple[Hashable, ...]) -> dict[Hashable, np.ndarray]:
     graph = nx.empty_graph(nodes)
@@ -111,9 +111,9 @@ def plot_ring(
         raise KeyError(f"{brief(current)} is not a node of this ring; ring.node(peg) gives a peg's node")
     pos = _ring_layout(tuple(ring.graph), tuple(ring.graph.edges()))
     ax = draw_graph(ring.graph, pos, [as_label(node) for node in path], {}, axes(ax, (2.8, 2.6)))
-    for peg, node in ring.nodes.items():
-        x, y = pos[node]
-        ax.scatter(x, y, s=170, color=color, zorder=4, clip_on=False)
+    points = np.array([pos[node] for node in ring.pegs])
+    ax.scatter(points[:, 0], points[:, 1], s=170, color=color, zorder=4, clip_on=False)
+    for peg, (x, y) in enumerate(points, start=1):
         ax.text(x, y, str(peg), c="w", weight="bold", size=9, zorder=5, ha="center", va="center_baseline")
     if current is not None:
         _circle(ax, pos[current], 330)
