@@ -381,6 +381,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                  'hdcml.cml.rules.Geodesic.chooser': ('8_internals/rules.html#geodesic.chooser', 'hdcml/cml/rules.py'),
                                  'hdcml.cml.rules.Geodesic.utilities': ('8_internals/rules.html#geodesic.utilities', 'hdcml/cml/rules.py'),
                                  'hdcml.cml.rules.check_costs': ('8_internals/rules.html#check_costs', 'hdcml/cml/rules.py'),
+                                 'hdcml.cml.rules.check_fit': ('8_internals/rules.html#check_fit', 'hdcml/cml/rules.py'),
                                  'hdcml.cml.rules.find_rule': ('8_internals/rules.html#find_rule', 'hdcml/cml/rules.py'),
                                  'hdcml.cml.rules.make_rule': ('8_internals/rules.html#make_rule', 'hdcml/cml/rules.py'),
                                  'hdcml.cml.rules.rule_name': ('8_internals/rules.html#rule_name', 'hdcml/cml/rules.py')},

@@ -252,3 +252,8 @@ def test_a_table_of_states_is_read_by_its_index():
     table = pd.DataFrame(hd.random_vectors(3, 64, rng=0), index=[2, 0, 1])
     cml = hd.CML.from_graph(nx.path_graph(3), states=table)
     np.testing.assert_array_equal([cml.states[node] for node in table.index], table)
+
+
+def test_an_array_of_times_stays_times():
+    days = np.array([["2020-01-01", "2020-01-02", "2020-01-03"]], "M8[ns]")
+    assert list(hd.CML.from_transitions(days, rng=0).states) == list(map(pd.Timestamp, days[0, ::2]))

@@ -13,6 +13,7 @@ import pytest
 from scipy.sparse import csgraph
 
 import hdcml as hd
+from hdcml.cml.potential import Factors
 
 COSTS = {
     "equal": lambda rng: 1,
@@ -262,6 +263,23 @@ def test_threads_that_share_a_cml_plan_as_one_would(rule):
         sys.setswitchinterval(interval)
     assert together == [travel(alone, *journey) for journey in journeys]
     assert together == [travel(shared, *journey) for journey in journeys]
+
+
+@pytest.mark.parametrize("stage", range(5))
+def test_a_plan_that_is_overtaken_between_stages(stage, monkeypatch):
+    """The rare turn of the threads, on demand: another plan to the same goal runs to its end meanwhile."""
+    cml, calls = hd.CML.from_graph(nx.path_graph(600), rng=0), itertools.count()
+    next_stage, overtaking = Factors.next_stage, []
+
+    def overtaken(*arguments):
+        if next(calls) == stage:
+            overtaking.append(cml.plan(599, 0).nodes)
+        return next_stage(*arguments)
+
+    monkeypatch.setattr(Factors, "next_stage", overtaken)
+    route = list(range(599, -1, -1))
+    assert cml.plan(599, 0).nodes == route and overtaking == [route]
+    assert cml.plan(599, 0).nodes == route
 
 
 @pytest.mark.parametrize("name", ["blunt", "staged", "wide"])

@@ -21,7 +21,7 @@ from ..checks import brief, check_kind
 from .graph import Transitions, as_labels
 from ..labels import as_label
 
-# %% ../../nbs/8_internals/11_experience.ipynb #0e60c12a
+# %% ../../nbs/8_internals/11_experience.ipynb #234137e1
 Triple: TypeAlias = tuple[Any, Any, Any]
 _STATES = ("state", "currentstate", "current", "observation", "obs", "s", "source", "from")
 _ACTIONS = ("action", "act", "move", "a")
@@ -70,6 +70,8 @@ def _unpacked(item: Any) -> Any:
     if names := _fields(item):
         parts = [item[name] for name in names] if hasattr(item, "keys") else item
         return tuple(parts[place] for place in _places(names))
+    if isinstance(item, np.ndarray) and item.ndim and item.dtype.kind in "Mm":
+        return list(item)  # tolist would turn nanoseconds into integers
     return item.tolist() if hasattr(item, "tolist") else item
 
 # %% ../../nbs/8_internals/11_experience.ipynb #2b0cdd87

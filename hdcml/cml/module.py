@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CACHED_NUMBERS', 'MAX_CACHED_GOALS', 'CML', 'drive']
 
-# %% ../../nbs/2_cml/03_module.ipynb #ac621b0f
+# %% ../../nbs/2_cml/03_module.ipynb #b47f6c82
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from operator import attrgetter
@@ -25,17 +25,18 @@ from .inputs import Recognizer, States, calculate_map, drop_edges, node_number
 from .learning import CognitiveMap, learn_map
 from .planning import Chooser, Hebbian, LinearRule, Rule, actions_to, follow, make_plan
 from .plans import Decision, Plan, PlanningError, Step, as_step, as_utilities, failure
-from .rules import RuleLike, check_costs, find_rule, make_rule, rule_name
+from .rules import RuleLike, check_costs, check_fit, find_rule, make_rule, rule_name
 from .training import ORTHOGONAL, SMOOTH
 from ..codebook import Codebook, Match
 
-# %% ../../nbs/2_cml/03_module.ipynb #9b1a9f39
+# %% ../../nbs/2_cml/03_module.ipynb #11cbded3
 CACHED_NUMBERS = 2**23  # 64 MB for the choosers of recent goals, so that a journey's steps share one
 MAX_CACHED_GOALS = 1024
 
 
 def _learn(graph: Transitions, d: int, rule: RuleLike, rng: Seed) -> CognitiveMap:
-    return learn_map(graph, as_dimension(d), SMOOTH if find_rule(rule) is Hebbian else ORTHOGONAL, rng=rng)
+    check_fit(rule, graph, d := as_dimension(d))
+    return learn_map(graph, d, SMOOTH if find_rule(rule) is Hebbian else ORTHOGONAL, rng=rng)
 
 # %% ../../nbs/2_cml/03_module.ipynb #0ec266f1
 class CML:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RULES', 'RuleLike', 'MAX_PINV_NODES', 'MAX_DEFAULT_STAGES', 'Geodesic', 'find_rule', 'rule_name', 'check_costs',
-           'make_rule']
+           'check_fit', 'make_rule']
 
 # %% ../../nbs/8_internals/16_rules.ipynb #fd686bb3
 from typing import TypeAlias
@@ -40,7 +40,7 @@ class Geodesic(Rule):
         tree = [action for action in map(self.chooser(goal), range(self.graph.n)) if action is not None]
         return np.isin(np.arange(self.graph.e), tree).astype(float)
 
-# %% ../../nbs/8_internals/16_rules.ipynb #1dec6b71
+# %% ../../nbs/8_internals/16_rules.ipynb #28fc7065
 RULES: dict[str, type[Rule]] = {
     "pinv": Pseudoinverse,
     "pinv-sign": SignedPseudoinverse,
@@ -75,17 +75,22 @@ def check_costs(rule: RuleLike, graph: Transitions) -> None:
         )
 
 
-def make_rule(rule: RuleLike | Rule, cognitive_map: CognitiveMap) -> Rule:
-    "`rule`, set up for this map."
-    if isinstance(rule, Rule) and rule.map is cognitive_map:
-        return rule
-    graph, d = cognitive_map.graph, cognitive_map.states.d
-    if (kind := find_rule(rule)) is None:
-        ridge = Ridge(cognitive_map) if graph.equal_costs and graph.costs.all() else None
-        return ridge if ridge and ridge.stages <= MAX_DEFAULT_STAGES else Geodesic(cognitive_map)
-    if issubclass(kind, Pseudoinverse) and graph.n > min(d, MAX_PINV_NODES):
+def check_fit(rule: RuleLike, graph: Transitions, d: int) -> None:
+    "Refuse eq. 7 on a graph that is too large for it."
+    if (kind := find_rule(rule)) and issubclass(kind, Pseudoinverse) and graph.n > min(d, MAX_PINV_NODES):
         raise ValueError(
             f"rule={rule_name(kind)!r} needs n <= d and n <= {MAX_PINV_NODES:,}, but there are {graph.n:,} "
             f"nodes and d = {d:,}; use a larger d or the default rule"
         )
+
+
+def make_rule(rule: RuleLike | Rule, cognitive_map: CognitiveMap) -> Rule:
+    "`rule`, set up for this map."
+    if isinstance(rule, Rule) and rule.map is cognitive_map:
+        return rule
+    graph = cognitive_map.graph
+    if (kind := find_rule(rule)) is None:
+        ridge = Ridge(cognitive_map) if graph.equal_costs and graph.costs.all() else None
+        return ridge if ridge and ridge.stages <= MAX_DEFAULT_STAGES else Geodesic(cognitive_map)
+    check_fit(kind, graph, cognitive_map.states.d)
     return kind(cognitive_map)
