@@ -29,6 +29,7 @@ import pandas as pd
 import pytest
 
 import hdcml as hd
+from hdcml.cml.planning import Rule
 from hdcml.storage.archive import read_archive, write_archive
 from hdcml.storage.instances import StandIn
 
@@ -484,3 +485,30 @@ def test_a_pickle_whose_class_is_gone_says_so(path, monkeypatch):
     monkeypatch.delattr(sys.modules[__name__], "Opaque")
     with pytest.raises(ValueError, match=r"install the code that it needs.*Opaque"):
         hd.load(path, allow_pickle=True)
+
+
+def test_a_rule_of_ones_own_is_pickled(path):
+    class Clockwise(Rule):
+        def utilities(self, node, goal):
+            return (self.graph.heads == (self.graph.tails + 1) % self.graph.n).astype(float)
+
+    hd.save(hd.CML.from_graph(nx.cycle_graph(5), rule=Clockwise, rng=0), path)
+    with pytest.raises(ValueError, match="allow_pickle"):
+        hd.load(path)
+    assert hd.load(path, allow_pickle=True).plan(0, 4).nodes == [0, 1, 2, 3, 4]
+
+
+def test_what_even_pickle_cannot_store_is_refused_at_once():
+    lock, schemas = threading.Lock(), hd.SchemaMemory()
+    for give in (
+        lambda: hd.Codebook.random([lock]),
+        lambda: hd.CML.from_graph(nx.path_graph([0, lock])),
+        lambda: hd.CML.from_graph(nx.DiGraph([(0, 1, {"way": lock})]), action="way"),
+        lambda: hd.CML.from_walks([[(0, lock, 1)]]),
+        lambda: schemas.add({"a": 1}, "x", [lock]),
+        lambda: schemas.add({"a": 1}, lock, "y"),
+        lambda: schemas.add({"a": lock}, "x", "y"),
+    ):
+        with pytest.raises(TypeError, match="lock"):
+            give()
+    assert len(schemas) == 0
