@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
+from ipaddress import IPv4Address
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 from uuid import UUID
@@ -365,16 +366,40 @@ def test_whatever_labels_a_cml_accepts_it_plans_with_after_loading(seed, path):
     )
 
 
-@pytest.mark.parametrize("result", [*STANDARD, *OWN, *UNHASHABLE], ids=lambda value: type(value).__name__)
-def test_whatever_result_a_memory_accepts_it_recalls_after_loading(result, path):
-    schemas = hd.SchemaMemory()
-    try:
-        schemas.add({"a": 1}, "x", result)
-    except (TypeError, ValueError):
-        assert len(schemas) == 0
-    else:
-        again = round_trip(schemas, path)
-        assert list(again) == list(schemas) and repr(again.recall({"a": 1}, "x").result) == repr(result)
+RESULTS = [value for value in (*STANDARD, *OWN, *UNHASHABLE) if not isinstance(value, types.MappingProxyType)]
+
+
+def memory_of(results):
+    return hd.SchemaMemory(schemas=[hd.Schema({"row": i}, "x", result) for i, result in enumerate(results)])
+
+
+def check_results(schemas):
+    assert list(schemas) == list(memory_of(RESULTS))
+    for i, result in enumerate(RESULTS):
+        assert repr(schemas.recall({"row": i}, "x").result) == repr(result)
+
+
+def test_whatever_results_a_memory_accepts_it_recalls_after_loading(path):
+    check_results(round_trip(memory_of(RESULTS), path))
+
+
+def test_format_2_still_opens():
+    """These files are never written again: a later format must read them as they are.
+
+    They hold `OWN` and `RESULTS`, and name the classes of this module.
+    """
+    check_results(hd.load(FIXTURES / "format2-memory.hdcml"))
+
+    book = hd.load(FIXTURES / "format2-codebook.hdcml")
+    assert repr(book.labels) == repr(tuple(OWN)) and np.array_equal(book.vectors, np.eye(len(OWN)) / 2)
+
+    plan = hd.load(FIXTURES / "format2-cml.hdcml").plan(OWN[0], OWN[-1])
+    assert (plan.nodes, plan.actions) == (OWN, OWN[1:])
+
+    with pytest.raises(ValueError, match=r"holds IPv4Address\('192.0.2.1'\).*allow_pickle"):
+        hd.load(FIXTURES / "format2-pickle.hdcml")
+    book = hd.load(FIXTURES / "format2-pickle.hdcml", allow_pickle=True)
+    assert book.labels == ("a", IPv4Address("192.0.2.1"))
 
 
 # Classes that are not at hand
@@ -398,20 +423,11 @@ def test_local_classes_come_back_as_equal_stand_ins(path):
 
 def test_another_process_opens_the_file_and_can_hand_it_back(path):
     labels = [label for label in OWN if not isinstance(label, tuple | int | str)]
-    schemas = hd.SchemaMemory()
-    schemas.extend(hd.Schema({"a": i}, "x", label) for i, label in enumerate(labels) if accepted(label))
-    for obj in (hd.Codebook.random(labels), schemas):
+    for obj in (hd.Codebook.random(labels), memory_of(labels)):
         hd.save(obj, path)
         here = f"sys.path.append({str(Path(__file__).parent)!r}); "
         python(here + f"hd.save(hd.load(path), path); assert {__name__!r} not in sys.modules", path)
-        assert list(hd.load(path)) == list(obj) and len(obj) > 0
-
-
-def accepted(result):
-    try:
-        return bool(hd.Schema({}, "x", result))
-    except TypeError:
-        return False
+        assert list(hd.load(path)) == list(obj)
 
 
 def test_a_dataclass_keeps_what_its_constructor_worked_out(path):

@@ -41,9 +41,19 @@ def _codebook(fields: _Fields) -> Codebook:
         raise ValueError(f"bits of shape {bits.shape} and type {bits.dtype} do not fit d = {d}")
     return Codebook(labels, BitStore(bits, d))
 
+
+def _cml_fields(cml: CML) -> _Fields:
+    return _codebook_fields(cml.states) | cml.to_data()
+
+
+def _cml(fields: _Fields) -> CML:
+    states = _codebook(fields)
+    return CML.from_data(states, **fields)
+
 # %% ../../nbs/8_internals/81_fields.ipynb #2fdbe2eb
 def _memory_fields(memory: SchemaMemory) -> _Fields:
-    schemas, encoder = tuple(memory), memory.encoder
+    schemas = tuple((s.context, s.action, s.result, s.neighbors, s.successes, s.trials) for s in memory)
+    encoder = memory.encoder
     return {
         "d": encoder.d,
         "seed": encoder.seed,
@@ -52,9 +62,7 @@ def _memory_fields(memory: SchemaMemory) -> _Fields:
         "vocabulary": encoder.vocabulary.entries(),
         "tolerance": memory.tolerance,
         "min_similarity": memory.min_similarity,
-        "schemas": tuple(
-            (s.context, s.action, s.result, s.neighbors, s.successes, s.trials) for s in schemas
-        ),
+        "schemas": schemas,
     }
 
 
@@ -67,10 +75,7 @@ def _memory(fields: _Fields) -> SchemaMemory:
 # %% ../../nbs/8_internals/81_fields.ipynb #66bcfc86
 _KINDS: dict[type, tuple[Callable[[Any], _Fields], Callable[[_Fields], Any]]] = {
     Codebook: (_codebook_fields, _codebook),
-    CML: (
-        lambda cml: _codebook_fields(cml.states) | cml.to_data(),
-        lambda f: CML.from_data(_codebook(f), **f),
-    ),
+    CML: (_cml_fields, _cml),
     SchemaMemory: (_memory_fields, _memory),
 }
 
