@@ -28,6 +28,8 @@ def is_missing(value: object) -> bool:
 # %% ../nbs/8_internals/02_labels.ipynb #c13c6454
 def as_label(value: Any) -> Hashable:
     "`value` with other libraries' scalars as Python's, and lists, arrays and tensors as tuples."
+    if type(value) in (int, str):  # a large graph has millions of these
+        return value
     if hasattr(value, "tolist"):
         value = _as_python(value)
     if type(value) in (list, tuple):
