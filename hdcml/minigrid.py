@@ -39,7 +39,7 @@ def _grid_frame(width: int, height: int) -> Frame:
         moves[x, y, heading] = {name: pose for name, pose in near.items() if pose in places}
     return Frame(("front", "hand"), places, moves, incidental=("color",))
 
-# %% ../nbs/8_internals/66_minigrid.ipynb #c0b471db
+# %% ../nbs/8_internals/66_minigrid.ipynb #95030b50
 def _describe(obj: Any, otherwise: str) -> dict[str, str]:
     if obj is None:
         return {"type": otherwise}
@@ -58,7 +58,7 @@ def perceive(env: gym.Env) -> Scene:
         raise ValueError("the environment has no layout yet; call env.reset() first")
     width, height = world.grid.width, world.grid.height
     cells = {(i % width, i // width): _describe(obj, "empty") for i, obj in enumerate(world.grid.grid)}
-    pose = (int(world.agent_pos[0]), int(world.agent_pos[1]), int(world.agent_dir))
+    pose = (*world.agent_pos, world.agent_dir)
     return Scene({**cells, "hand": _describe(world.carrying, "nothing")}, pose, _grid_frame(width, height))
 
 # %% ../nbs/8_internals/66_minigrid.ipynb #82e828c6

@@ -7,8 +7,7 @@ __all__ = ['SUGGESTIVE', 'PRICE', 'SIGNIFICANT', 'Tally', 'MAX_FACTS', 'MAX_RESU
            'INCIDENTAL_SURCHARGE', 'log_likelihood', 'Counts', 'Condition', 'Evidence', 'gather_evidence',
            'learn_schemas']
 
-# %% ../../nbs/6_beyond/02_learning_schemas.ipynb #eaf45a34
-import math
+# %% ../../nbs/6_beyond/02_learning_schemas.ipynb #ff538d1a
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -134,7 +133,7 @@ def _account(evidence: Evidence, bar: float, negate_freely: bool) -> Iterator[li
         yield conditions
         evidence = evidence.where(~met)
 
-# %% ../../nbs/6_beyond/02_learning_schemas.ipynb #b4708e3c
+# %% ../../nbs/6_beyond/02_learning_schemas.ipynb #7a00f1ea
 NEGATION_SURCHARGE, INCIDENTAL_SURCHARGE = 0.5, 1.0
 
 
@@ -146,7 +145,7 @@ def _cost(account: list[list[Condition]], evidence: Evidence) -> float:
         size += 1 + len(conditions) + NEGATION_SURCHARGE * sum(c.negated for c in conditions)
         size += INCIDENTAL_SURCHARGE * sum(c.fact.rank == INCIDENTAL for c in conditions)
     yes, no = evidence.yes.sum(), evidence.no.sum()  # here the result is expected half the time at most
-    fit += log_likelihood(yes, no) if yes < no else (yes + no) * math.log(1 / 2)
+    fit += log_likelihood(yes, no) if yes < no else (yes + no) * np.log(1 / 2)
     return round(PRICE * size - 2 * fit, 6)  # so that rounding errors break no tie
 
 # %% ../../nbs/6_beyond/02_learning_schemas.ipynb #578afecb
@@ -156,10 +155,10 @@ def _as_context(conditions: list[Condition]) -> dict[str, Hashable]:
     needed = {fact.name: fact.value for fact, negated in conditions if not negated}
     return dict(sorted((negations | needed).items()))
 
-# %% ../../nbs/6_beyond/02_learning_schemas.ipynb #99418f6a
+# %% ../../nbs/6_beyond/02_learning_schemas.ipynb #2e710fba
 def learn_schemas(action: Hashable, tally: Tally, believed: Sequence[Context] | None = None) -> list[Schema]:
     "The schemas that explain the results of one `action`, from a `tally` of its results in each context."
-    schemas, settings = [], list(product((False, True), (SIGNIFICANT, SUGGESTIVE, math.inf)))
+    schemas, settings = [], list(product((False, True), (SIGNIFICANT, SUGGESTIVE, np.inf)))
     for result, evidence in gather_evidence(tally, believed).items():
         accounts = [list(_account(evidence, bar, freely)) for freely, bar in settings]
         for conditions in min(accounts, key=partial(_cost, evidence=evidence)):

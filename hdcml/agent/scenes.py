@@ -6,7 +6,7 @@
 __all__ = ['Thing', 'Things', 'View', 'PLAIN', 'COMPARISON', 'INCIDENTAL', 'Context', 'Result', 'Frame', 'Scene', 'Fact',
            'context_of', 'result_of', 'apply_result', 'as_result', 'check_result', 'name_thing', 'tell']
 
-# %% ../../nbs/8_internals/60_scenes.ipynb #fa92be2e
+# %% ../../nbs/8_internals/60_scenes.ipynb #4c16994a
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations
@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ..checks import brief, check_kind
 from ..labels import as_label, is_missing
-from ..schemas.objects import freeze
+from ..schemas.objects import freeze, has_fraction
 
-# %% ../../nbs/8_internals/60_scenes.ipynb #f34d9f0e
+# %% ../../nbs/8_internals/60_scenes.ipynb #28e41753
 Thing: TypeAlias = tuple[tuple[str, Hashable], ...]
 Things: TypeAlias = dict[Hashable, Thing]
 View: TypeAlias = tuple[Thing, ...]
@@ -24,8 +24,8 @@ View: TypeAlias = tuple[Thing, ...]
 
 @lru_cache(maxsize=4096, typed=True)
 def _sorted_pairs(**attributes: Hashable) -> Thing:
-    plain = freeze({name: value for name, value in attributes.items() if not is_missing(value)}, "a thing")
-    if any(isinstance(value, float) for value in plain.values()):
+    plain = freeze(attributes, "a thing")
+    if any(map(has_fraction, plain.values())):
         raise TypeError("a fraction is not a symbol")
     return tuple(sorted(plain.items()))
 

@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['explore_agent']
 
-# %% ../../nbs/8_internals/68_agent_explorer.ipynb #d67ae8c3
+# %% ../../nbs/8_internals/68_agent_explorer.ipynb #d19dc360
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -19,8 +18,8 @@ from .explorer import Control, Explorer
 from ..plots.agent import plot_episode
 from ..plots.style import as_text
 
-# %% ../../nbs/8_internals/68_agent_explorer.ipynb #e3c50297
-def _example(rng: Seed) -> tuple[SchemaAgent, dict[str, Any]]:
+# %% ../../nbs/8_internals/68_agent_explorer.ipynb #43e5f95b
+def _example(rng: Seed) -> tuple[SchemaAgent, Mapping[str, object]]:
     """An agent that has learned in a small level, and two larger levels to try it in."""
     from hdcml.minigrid import Recolored, gym, perceive
 
@@ -28,10 +27,10 @@ def _example(rng: Seed) -> tuple[SchemaAgent, dict[str, Any]]:
     levels = {"DoorKey-8x8": medium, "DoorKey-16x16 recoloured": Recolored(large)}
     return SchemaAgent(perceive, rng=rng).learn(small), levels
 
-# %% ../../nbs/8_internals/68_agent_explorer.ipynb #740f6fb1
+# %% ../../nbs/8_internals/68_agent_explorer.ipynb #4652afbb
 def explore_agent(
     agent: SchemaAgent | None = None,  # None teaches an agent DoorKey, which needs the extra `minigrid`
-    levels: Mapping[str, Any] | None = None,  # {name: environment}, to go with your own agent
+    levels: Mapping[str, object] | None = None,  # {name: environment}, to go with your own agent
     *,
     rng: Seed = None,  # seeds the agent that is taught when none is given
 ) -> Explorer:

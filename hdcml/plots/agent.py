@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['plot_scene', 'plot_episode']
 
-# %% ../../nbs/8_internals/67_agent_plots.ipynb #ffe95cec
+# %% ../../nbs/8_internals/67_agent_plots.ipynb #f55c524f
 import textwrap
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,7 +17,7 @@ from ..agent.scenes import Scene, name_thing
 from ..checks import as_count, brief, check_kind
 from .style import COLORS, as_text, axes
 
-# %% ../../nbs/8_internals/67_agent_plots.ipynb #f9474344
+# %% ../../nbs/8_internals/67_agent_plots.ipynb #1d78c818
 _FILLS = {"empty": "#F7F7F7", "wall": COLORS["grey"], "lava": COLORS["orange"], "goal": COLORS["green"]}
 _KEY = np.array([-4, 4, 4, 1, 1, 5, 5, 1, 1, 5, 5, -1, -1, -4], complex) / 25
 _KEY.imag = np.array([-10, -10, -3, -3, 4, 4, 6, 6, 8, 8, 10, 10, -3, -3]) / 25
@@ -31,7 +30,7 @@ def _fill(ax: Axes, outline: np.ndarray, face: str, edge: str = "none", width: f
     ax.fill(outline.real, outline.imag, facecolor=face, edgecolor=edge, linewidth=width, zorder=2)
 
 
-def _draw_thing(ax: Axes, cell: complex, thing: dict[str, Any]) -> None:
+def _draw_thing(ax: Axes, cell: complex, thing: dict) -> None:
     color, state = COLORS.get(thing.get("color", ""), COLORS["ink"]), thing.get("state")
     style = ("none", color, 2.5) if state == "open" else (color, COLORS["ink"])
     _fill(ax, cell + _SHAPES.get(thing.get("type", ""), _STAR), *style)
