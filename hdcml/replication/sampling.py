@@ -10,10 +10,10 @@ import numpy as np
 
 from ..kernels import random_bits
 
-# %% ../../nbs/8_internals/52_sampling.ipynb #e238d62b
+# %% ../../nbs/8_internals/52_sampling.ipynb #d7ff6223
 def random_points(n: int, d: int, rng: np.random.Generator) -> np.ndarray:
     "`n` vectors with entries uniform in [−1, 1], as a `float32` array of shape `(n, d)`."
-    return random_bits(n, 16 * d, rng).view(np.int16) * np.float32(2**-15)
+    return random_bits(n, 16 * d, rng).view(np.int16).astype(np.float32) * 2**-15
 
 
 def random_gaussians(n: int, d: int, rng: np.random.Generator) -> np.ndarray:

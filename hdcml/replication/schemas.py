@@ -25,7 +25,7 @@ ATTRIBUTE_TYPES, MOST_ATTRIBUTES, ACTIONS, MOST_NEIGHBORS = 100, 30, 50, 20
 def _bind_and_add(roles: np.ndarray, fillers: np.ndarray) -> np.ndarray:
     return np.einsum("kd,kd->d", roles, fillers)
 
-# %% ../../nbs/5_schemas/02_similarity.ipynb #363bbbb3
+# %% ../../nbs/5_schemas/02_similarity.ipynb #68924d7e
 class RandomWorld:
     "The objects and schemas of Neubert and Protzel's section 6."
 
@@ -37,8 +37,10 @@ class RandomWorld:
         roles = random_points(ATTRIBUTE_TYPES, d, rng)
         counts = rng.integers(1, MOST_ATTRIBUTES + 1, (objects, 1))
         has = rng.permuted(np.arange(ATTRIBUTE_TYPES) < counts, axis=1)
-        self.sums = np.array([_bind_and_add(roles[own], random_points(own.sum(), d, rng)) for own in has])
+        self.sums = np.empty((objects, d), np.float32)
         self.spreads = np.sqrt(has.astype(np.float32) @ roles**2)
+        for i, count in enumerate(counts[:, 0].tolist()):
+            self.sums[i] = _bind_and_add(roles[has[i]], random_points(count, d, rng))
 
     def observe(self, schemas: Sequence[int], noise: float, rng: np.random.Generator) -> np.ndarray:
         "The central objects and the neighbourhoods of `schemas`, with `noise` on every attribute value."
@@ -49,7 +51,8 @@ class RandomWorld:
             if noise:
                 objects += noise * self.spreads[members] * random_gaussians(len(members), d, rng)
             objects.clip(-1, 1, out=objects)
-            seen[:, i] = objects[0], _bind_and_add(self.poses[: len(objects) - 1], objects[1:]).clip(-1, 1)
+            seen[0, i] = objects[0]
+            seen[1, i] = _bind_and_add(self.poses[: len(objects) - 1], objects[1:]).clip(-1, 1)
         return seen
 
     def pairs(self, centres: np.ndarray, actions: np.ndarray, neighborhoods: np.ndarray) -> np.ndarray:

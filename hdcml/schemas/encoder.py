@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['clipped_sum', 'SchemaEncoder']
 
-# %% ../../nbs/5_schemas/01_encoding.ipynb #7361912d
+# %% ../../nbs/5_schemas/01_encoding.ipynb #05235943
 from collections.abc import Hashable, Mapping
 from functools import partial
 from numbers import Integral
@@ -30,7 +30,7 @@ from hdcml.schemas.objects import (
     make_pair,
 )
 from .values import Levels, add_terms, as_scales, atom
-from .vocabulary import CACHE_BYTES, Entry, Vocabulary, cached
+from .vocabulary import Entry, Vocabulary, cached
 
 # %% ../../nbs/5_schemas/01_encoding.ipynb #d9068541
 def clipped_sum(x: ArrayLike) -> np.ndarray:
@@ -38,7 +38,7 @@ def clipped_sum(x: ArrayLike) -> np.ndarray:
     total = superpose(x)
     return total.clip(-1, 1).astype(np.float32 if total.dtype.kind == "f" else np.int8)
 
-# %% ../../nbs/5_schemas/01_encoding.ipynb #1bb33f0d
+# %% ../../nbs/5_schemas/01_encoding.ipynb #255f9f7d
 class SchemaEncoder:
     """Turns objects, context-action pairs and results into hypervectors in [−1, 1]^d.
 
@@ -59,10 +59,10 @@ class SchemaEncoder:
         self.seed = int(rng if isinstance(rng, Integral) else drawn)
         self.scales = as_scales(ranges, periods)
         self.levels = {name: Levels(scale, self.d, self.seed) for name, scale in self.scales.items()}
-        self.vocabulary = vocabulary = Vocabulary(self.scales)
-        self._atom = cached(partial(atom, self.d, self.seed), self.d, CACHE_BYTES // 2)
+        self.vocabulary = Vocabulary(self.scales)
+        self._atom = cached(partial(atom, self.d, self.seed), self.d)
         self._known_term = cached(self.term, self.d)
-        self.known_filler = cached(lambda name, key: self.filler(name, vocabulary.value(name, key)), self.d)
+        self.known_filler = cached(lambda k, key: self.filler(k, self.vocabulary.value(k, key)), self.d, 2)
 
     def encode(self, obj: Mapping[Any, Any]) -> np.ndarray:
         "The vector of an object: `int8`, or `float32` if it holds a hypervector."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SchemaIndex']
 
-# %% ../../nbs/8_internals/50_schema_index.ipynb #844aef14
+# %% ../../nbs/8_internals/50_schema_index.ipynb #3fabdec3
 from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
@@ -15,9 +15,8 @@ from threading import Lock
 import numkong as nk
 import numpy as np
 
-from ..algebra import normalize
 from ..checks import check_size
-from ..kernels import lengths
+from ..kernels import dots, lengths, rescaled
 from .encoder import SchemaEncoder
 from .objects import COMPOUND, Frozen, facts
 from .schema import Schema
@@ -68,8 +67,8 @@ class _Signatures:
         distances = np.asarray(nk.cdist(query, stored, metric="hamming", dtype="uint1"))[0]
         return np.asarray(self._rows)[distances + np.asarray(self._sizes) == bits.bit_count()].tolist()
 
-# %% ../../nbs/8_internals/50_schema_index.ipynb #ee294041
-_PAGE = 128  # schemas
+# %% ../../nbs/8_internals/50_schema_index.ipynb #120dc5f3
+_PAGE = 256  # schemas
 
 
 class SchemaIndex:
@@ -118,15 +117,16 @@ class SchemaIndex:
 
     def nearest(self, query: np.ndarray, k: int) -> list[tuple[int, float]]:
         "The rows of the `k` condition vectors most similar to `query`, best first, with their similarities."
-        unit, scores = normalize(query).astype(np.float32), np.empty(len(self.schemas))
-        check_size(len(scores) * len(unit), "the condition vectors", "use recall, or a lower d")
-        for start in range(0, len(scores), _PAGE):
-            page = self.schemas[start : min(start + _PAGE, len(scores))]
-            vectors, sizes = self._pages.get(start, (np.empty(0), np.empty(0)))
-            if len(vectors) != len(page):
-                vectors = np.array([self.encoder.filler(None, schema.pair) for schema in page])
-                self._pages[start] = _, sizes = vectors, lengths(vectors.astype(np.float32))
-            scores[start : start + _PAGE] = vectors.astype(np.float32, copy=False) @ unit / sizes
+        asked, schemas = rescaled(query), self.schemas[:]
+        check_size(len(schemas) * len(query), "the condition vectors", "use recall, or a lower d")
+        asked, scores = asked if asked.itemsize == 1 else asked.astype(np.float32), np.empty(len(schemas))
+        for start in range(0, len(schemas), _PAGE):
+            page, kept = schemas[start : start + _PAGE], self._pages.get(start)
+            if kept is None or len(kept[0]) != len(page):
+                vectors = rescaled(np.array([self.encoder.filler(None, schema.pair) for schema in page]))
+                kept = self._pages[start] = vectors, lengths(vectors)
+            scores[start : start + _PAGE] = dots(kept[0], asked)[:, 0] / kept[1]
+        scores /= lengths(asked)
         rows = np.flatnonzero(scores >= np.sort(scores)[-k:].min(initial=np.inf))
-        best = rows[np.argsort(-scores[rows], kind="stable")[: k if unit.any() else 0]]
+        best = rows[np.argsort(-scores[rows], kind="stable")[: k if query.any() else 0]]
         return list(zip(best.tolist(), scores[best].clip(-1, 1).tolist(), strict=True))

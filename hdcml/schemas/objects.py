@@ -6,7 +6,7 @@
 __all__ = ['MAX_DEPTH', 'MIN_DIMENSION', 'SIMPLE', 'COMPOUND', 'MAX_ATTRIBUTES', 'as_symbol', 'has_fraction', 'as_action',
            'is_object', 'Not', 'Frozen', 'attributes_of', 'freeze', 'Part', 'by_pose', 'make_pair', 'facts', 'same']
 
-# %% ../../nbs/8_internals/45_objects.ipynb #a12ae60c
+# %% ../../nbs/8_internals/45_objects.ipynb #fdce4604
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..checks import brief
+from ..checks import as_vectors, brief
 from ..kernels import frozen
 from ..labels import as_label, is_missing
 
@@ -57,25 +57,22 @@ def has_fraction(symbol: Hashable) -> bool:
     "Is `symbol` a number that is not whole, or a tuple with one in it?"
     return type(symbol) is float or (type(symbol) is tuple and any(map(has_fraction, symbol)))
 
-# %% ../../nbs/8_internals/45_objects.ipynb #63a21c56
+# %% ../../nbs/8_internals/45_objects.ipynb #2c1c340d
 MIN_DIMENSION = 64
 _LARGEST = 1e6
 
 
 def _as_hypervector(value: Any, name: object) -> np.ndarray:
-    array = np.asarray(value)
-    is_vector = array.ndim == 1 and array.dtype.kind in "iuf" and not np.ma.is_masked(value)
-    if not (is_vector and (np.abs(array, dtype=float) <= _LARGEST).all()):
-        raise ValueError(
-            f"{brief(name)} is an array of shape {array.shape} and type {array.dtype}; "
-            "give one hypervector of numbers near [-1, 1] with none missing, or a tuple for a symbol"
-        )
+    array = as_vectors(value, f"the hypervector {brief(name)}", ndim=1)
+    if np.abs(array, dtype=float).max() > _LARGEST:
+        raise ValueError(f"{brief(name)} has entries beyond {_LARGEST:g}; scale it to about [-1, 1]")
     return frozen(array.astype(np.float32))
 
 
 def _keeping_booleans(value: Any, name: object) -> Hashable:
     symbol = as_symbol(value, name)
-    return bool(symbol) if symbol in (0, 1) and isinstance(as_label(value), bool) else symbol
+    is_flag = type(value) is not int and symbol in (0, 1) and isinstance(as_label(value), bool)
+    return bool(symbol) if is_flag else symbol
 
 
 def _as_value(value: Any, name: object) -> Any:
@@ -91,10 +88,10 @@ def as_action(action: Any) -> Hashable:
         raise TypeError(f"action is {brief(action)}; give a string, a number or a tuple")
     return symbol
 
-# %% ../../nbs/8_internals/45_objects.ipynb #e1a07f77
+# %% ../../nbs/8_internals/45_objects.ipynb #dd220ac0
 def is_object(value: Any) -> bool:
     "Is `value` a mapping or a row of a pandas table?"
-    return isinstance(value, (dict, Mapping)) or (hasattr(value, "dropna") and value.ndim == 1)
+    return isinstance(value, (dict, Mapping)) or (hasattr(value, "iloc") and value.ndim == 1)
 
 
 @dataclass(frozen=True, repr=False)

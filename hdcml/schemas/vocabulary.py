@@ -16,14 +16,14 @@ import numpy as np
 
 from .objects import COMPOUND, Frozen, Part, as_symbol, freeze
 
-# %% ../../nbs/8_internals/47_vocabulary.ipynb #2e6f4215
-CACHE_BYTES = 2**26
+# %% ../../nbs/8_internals/47_vocabulary.ipynb #2477f732
+CACHE_BYTES = 2**25
 _ENTRY_BYTES = 512  # about what a key and an array's header take
 
 
-def cached(make: Callable[..., np.ndarray], d: int, budget: int = CACHE_BYTES) -> Callable[..., np.ndarray]:
-    "`make`, keeping as many of its vectors of `d` bytes as fit in `budget`."
-    return lru_cache(budget // (d + _ENTRY_BYTES), typed=True)(make)
+def cached(make: Callable[..., np.ndarray], d: int, shares: int = 1) -> Callable[..., np.ndarray]:
+    "`make`, keeping as many of its vectors of `d` bytes as fit in `shares` times `CACHE_BYTES`."
+    return lru_cache(shares * CACHE_BYTES // (d + _ENTRY_BYTES), typed=True)(make)
 
 # %% ../../nbs/8_internals/47_vocabulary.ipynb #53f838b9
 MAX_VALUES, MAX_VOCABULARY = 10_000, 200_000  # under one name, and in all
