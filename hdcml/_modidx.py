@@ -241,7 +241,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                             'hdcml/cml/inputs.py'),
                                   'hdcml.cml.inputs.Recognizer._match': ( '8_internals/cml_inputs.html#recognizer._match',
                                                                           'hdcml/cml/inputs.py'),
-                                  'hdcml.cml.inputs.Recognizer._signs_recur': ( '8_internals/cml_inputs.html#recognizer._signs_recur',
+                                  'hdcml.cml.inputs.Recognizer._sign_hashes': ( '8_internals/cml_inputs.html#recognizer._sign_hashes',
                                                                                 'hdcml/cml/inputs.py'),
                                   'hdcml.cml.inputs.Recognizer.cleanup': ( '8_internals/cml_inputs.html#recognizer.cleanup',
                                                                            'hdcml/cml/inputs.py'),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Triple', 'MAX_STEPS', 'count_steps', 'from_steps']
 
-# %% ../../nbs/8_internals/11_experience.ipynb #fec0fa00
+# %% ../../nbs/8_internals/11_experience.ipynb #b1bb4fd3
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
@@ -19,7 +19,7 @@ import numpy as np
 
 from ..checks import brief, check_kind
 from .graph import Transitions, as_labels
-from ..labels import as_label
+from ..labels import as_label, check_storable
 
 # %% ../../nbs/8_internals/11_experience.ipynb #234137e1
 Triple: TypeAlias = tuple[Any, Any, Any]
@@ -142,7 +142,7 @@ def count_steps(experience: Iterable[Any], walks_expected: bool) -> Counter[Trip
         counts[state, action, after] += count
     return counts
 
-# %% ../../nbs/8_internals/11_experience.ipynb #a2aa468c
+# %% ../../nbs/8_internals/11_experience.ipynb #6eff251f
 def from_steps(counts: Counter[Triple], nodes: Iterable[Hashable] = ()) -> Transitions:
     "`Transitions` with the usual outcome of each action, at a cost of 1. `nodes` are numbered first."
     check_kind(nodes, "nodes", Iterable, "a list of states")
@@ -154,5 +154,5 @@ def from_steps(counts: Counter[Triple], nodes: Iterable[Hashable] = ()) -> Trans
         if count > counts[usual.setdefault(step[:2], step)]:
             usual[step[:2]] = step
     tails, heads = (np.array([number[step[end]] for step in usual.values()], np.intp) for end in (0, 2))
-    actions = tuple(action for _, action in usual)
+    check_storable(actions := tuple(action for _, action in usual), "the actions")
     return Transitions(tuple(number), tails, heads, np.ones(len(usual)), actions, directed=True).tidy()

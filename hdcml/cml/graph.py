@@ -22,7 +22,7 @@ from scipy import sparse
 from ..checks import brief, check_kind
 from ..labels import as_label, check_storable, is_missing
 
-# %% ../../nbs/8_internals/10_graph.ipynb #f7ef635c
+# %% ../../nbs/8_internals/10_graph.ipynb #fd57fdf3
 @dataclass(frozen=True, eq=False, repr=False)
 class Transitions:
     "A graph as read-only arrays with one entry for each action, sorted by the node that it leaves."
@@ -65,8 +65,7 @@ class Transitions:
 
     def between(self, i: int, j: int) -> list[int]:
         "The actions that lead from node `i` to node `j`."
-        offsets, heads = self.offsets.data, self.heads.data
-        return [k for k in range(offsets[i], offsets[i + 1]) if heads[k] == j]
+        return [k for k in range(self.offsets[i], self.offsets[i + 1]) if self.heads[k] == j]
 
     def select(self, kept: np.ndarray) -> Self:
         "The same nodes with only the actions numbered in `kept`, in that order."
@@ -88,12 +87,13 @@ class Transitions:
     def __repr__(self) -> str:
         return f"Transitions of {self.n:,} nodes and {self.e:,} actions"
 
-# %% ../../nbs/8_internals/10_graph.ipynb #9779d94a
+# %% ../../nbs/8_internals/10_graph.ipynb #d23dd87c
 def _are_plain(values: Sequence[Any]) -> bool:
     kinds = set(map(type, values))
-    if not kinds <= {int, str, float, tuple} or (float in kinds and any(value != value for value in values)):
+    tuples = {kind for kind in kinds if issubclass(kind, tuple)}
+    if not kinds - tuples <= {int, bool, str, float} or (float in kinds and any(v != v for v in values)):
         return False
-    return tuple not in kinds or _are_plain(list(chain.from_iterable(v for v in values if type(v) is tuple)))
+    return not tuples or _are_plain(list(chain.from_iterable(v for v in values if type(v) in tuples)))
 
 
 def _has_gap(value: object) -> bool:
@@ -110,7 +110,6 @@ def as_labels(values: Sequence[Any], role: str) -> Sequence[Any]:
     for value, label in zip(values, labels, strict=True):
         if _has_gap(value) or _has_gap(label):
             raise ValueError(f"{role} has a missing value: {brief(value)}; fill it in or drop it")
-    check_storable(labels, "the labels")
     return labels
 
 # %% ../../nbs/8_internals/10_graph.ipynb #e3bf7dab
@@ -178,7 +177,7 @@ def _costs(graph: nx.Graph, weight: Weight, edges: list[Attributes]) -> np.ndarr
         values = _attribute(weight, "weight", edges, 1)
     return np.array(list(map(_as_cost, values, ends)), float)
 
-# %% ../../nbs/8_internals/10_graph.ipynb #89ded360
+# %% ../../nbs/8_internals/10_graph.ipynb #7c02b772
 def check_graph(graph: object) -> None:
     "Refuse anything but a networkx graph."
     check_kind(graph, "the graph", nx.Graph, "a networkx graph, such as nx.Graph(edges)")
@@ -210,6 +209,7 @@ def from_networkx(graph: nx.Graph, weight: Weight = None, action: Hashable = Non
         given = zip(_attribute(action, "action", edges, None), result.actions or result.edges(), strict=True)
         names = [ends if is_missing(name) else name for name, ends in given]
         result = replace(result, actions=tuple(as_labels(names, "an action")))
+    check_storable(result.actions, "the actions")
     return result.tidy()
 
 # %% ../../nbs/8_internals/10_graph.ipynb #3958cf2d

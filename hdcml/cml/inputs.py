@@ -105,7 +105,7 @@ def drop_edges(cognitive_map: CognitiveMap, edges: Iterable[Sequence[Any]]) -> C
     actions = None if learned is None else learned[kept]
     return replace(cognitive_map, graph=graph.select(kept), learned=actions)
 
-# %% ../../nbs/8_internals/17_cml_inputs.ipynb #0f25524c
+# %% ../../nbs/8_internals/17_cml_inputs.ipynb #d43528d2
 MEMORY_BYTES = 2**24
 MAX_REMEMBERED = 4096  # vectors, so that the entries of tiny ones do not outweigh them
 KEY_BYTES = 256  # hashing a whole vector would take longer than the rest of a call
@@ -142,17 +142,19 @@ class Recognizer:
         return entry.match
 
     def _match(self, vector: np.ndarray, theta: float | None) -> Match | None:
-        match = self._states.cleanup(vector, theta)
-        if match and match.similarity > EXACT and self._signs_recur:
-            for twin in self._states.top(vector, 2, match.similarity)[1:]:
+        states, alike = self._states, np.flatnonzero(self._sign_hashes == hash(pack(vector).tobytes()))
+        if len(alike) == 1 and np.array_equal(vector, states.store.row(alike[0])):
+            return Match(states.labels[alike[0]], 1.0)
+        if (match := states.cleanup(vector, theta)) and match.similarity > EXACT and len(alike) > 1:
+            for twin in states.top(vector, 2, match.similarity)[1:]:
                 raise _twins(match.label, twin.label)
         return match
 
     @cached_property
-    def _signs_recur(self) -> bool:
+    def _sign_hashes(self) -> np.ndarray:
         store = self._states.store
         signs = store.bits if isinstance(store, BitStore) else pack(store.vectors)
-        return len({hash(row.tobytes()) for row in signs}) < len(signs)
+        return np.array([hash(row.tobytes()) for row in signs])
 
     def rivals(self, vector: ArrayLike, best: Match) -> list[Any]:
         "The nodes that `vector` matches, and resembles as much as `best` within five standard deviations."

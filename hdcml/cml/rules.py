@@ -19,7 +19,7 @@ from .learning import CognitiveMap
 from .planning import Chooser, Hebbian, LinearRule, Pseudoinverse, Rule, SignedPseudoinverse
 from .ridge import Ridge
 
-# %% ../../nbs/8_internals/16_rules.ipynb #5637cddc
+# %% ../../nbs/8_internals/16_rules.ipynb #def44c64
 class Geodesic(Rule):
     "The ridge rule's exact limit: cheapest paths, by a search backwards from the goal."
 
@@ -33,8 +33,16 @@ class Geodesic(Rule):
             onward = csgraph.breadth_first_order(self.backwards, goal)[1].data
         else:
             onward = csgraph.dijkstra(self.backwards, indices=goal, return_predecessors=True)[1].data
-        between, cost = self.graph.between, self.graph.costs.data.__getitem__
-        return lambda node: min(between(node, onward[node]), key=cost, default=None)
+        offsets, heads, costs = self.graph.offsets.data, self.graph.heads.data, self.graph.costs.data
+
+        def choose(node: int) -> int | None:
+            choice, there = None, onward[node]
+            for action in range(offsets[node], offsets[node + 1]):
+                if heads[action] == there and (choice is None or costs[action] < costs[choice]):
+                    choice = action
+            return choice
+
+        return choose
 
     def utilities(self, node: int, goal: int) -> np.ndarray:
         tree = [action for action in map(self.chooser(goal), range(self.graph.n)) if action is not None]
