@@ -114,6 +114,19 @@ def test_history_does_not_change_an_answer():
             assert answer(hd.decode, encoder, vector, "a") == (obj["a"] if obj["a"] == met["a"] else UNTOLD)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_small_scenes_get_definite_answers_that_come_from_the_vector(seed):
+    rng, maker, stranger = np.random.default_rng(seed), new_encoder(seed), new_encoder(seed)
+    centre, around = random_object(rng), {"left": {"a": "blue"}, "right": random_object(rng)}
+    pair = maker.encode_pair(centre, "push", around)
+    for name in ("a", "b", "c", "mass", "heading", "part"):
+        found = hd.decode_context(maker, pair, name)
+        assert agrees(name, found and found.label, centre.get(name))
+        assert answer(hd.decode_context, maker, rng.permutation(pair), name) == UNTOLD
+    noisy = hd.flip(maker.encode_pair(centre, "push", {"left": around["left"]}), 0.1, rng=rng)
+    assert hd.decode_neighbor(stranger, noisy, "left", "a", among=COLOURS).label == "blue"
+
+
 def test_no_ghost_is_stronger_than_its_allowance():
     rng, encoder = np.random.default_rng(0), hd.SchemaEncoder(20_000, rng=0)
     terms = {(name, value): encoder.encode({name: value}) for name in "abce" for value in "xy"}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['clipped_sum', 'SchemaEncoder']
 
-# %% ../../nbs/5_schemas/01_encoding.ipynb #05235943
+# %% ../../nbs/5_schemas/01_encoding.ipynb #5f546f72
 from collections.abc import Hashable, Mapping
 from functools import partial
 from numbers import Integral
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..algebra import superpose
-from ..checks import Seed, as_count, as_rng, as_vectors, brief
+from ..checks import Seed, as_count, as_rng, brief
 from hdcml.schemas.objects import (
     COMPOUND,
     MIN_DIMENSION,
@@ -38,7 +38,7 @@ def clipped_sum(x: ArrayLike) -> np.ndarray:
     total = superpose(x)
     return total.clip(-1, 1).astype(np.float32 if total.dtype.kind == "f" else np.int8)
 
-# %% ../../nbs/5_schemas/01_encoding.ipynb #255f9f7d
+# %% ../../nbs/5_schemas/01_encoding.ipynb #371dd3ab
 class SchemaEncoder:
     """Turns objects, context-action pairs and results into hypervectors in [−1, 1]^d.
 
@@ -120,7 +120,9 @@ class SchemaEncoder:
                 for excluded in value.excluded - {None}:
                     self.check(Frozen({name: excluded}), fractions=fractions)
             elif kind is np.ndarray:
-                as_vectors(value, f"the array {brief(name)}, read as a hypervector,", self.d)
+                if len(value) != self.d:
+                    remedy = f"give a hypervector of dimension {self.d}, or a tuple for a symbol"
+                    raise ValueError(f"{brief(name)} is an array of length {len(value)}; {remedy}")
             elif name in self.scales:
                 self.scales[name].check(value, observed)
             elif has_fraction(value) and not fractions and name is not Part.ACTION:

@@ -64,7 +64,10 @@ def _rank(schema: Schema, gap: float, row: int) -> tuple[float, ...]:
     ruled_out = [len(value.excluded) for value in wanted if type(value) is Not]
     return len(wanted) - len(ruled_out), sum(ruled_out), -round(gap, 9), schema.reliability, row
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #12dc551d
+# %% ../../nbs/5_schemas/03_verification.ipynb #08efc847
+_DEFAULT_SEED = 0  # so that all memories which are given no encoder have the same vectors
+
+
 @dataclass(frozen=True)
 class Recall:
     "A schema, a copy of its result, and the similarity of its condition vector to the observation's."
@@ -73,11 +76,11 @@ class Recall:
     similarity: float
     schema: Schema = field(repr=False)
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #8424ce82
+# %% ../../nbs/5_schemas/03_verification.ipynb #dc2a46e2
 class SchemaMemory:
     """A sequence of schemas that recalls those which apply to an observation.
 
-    The `encoder` is by default `SchemaEncoder(rng=0)`. A number meets a condition within `tolerance`, as a
+    The default `encoder` has the seed 0 and no ranges. A number meets a condition within `tolerance`, as a
     share of its range or period, and a hypervector from `min_similarity` on. Threads may share a memory.
     """
 
@@ -89,7 +92,7 @@ class SchemaMemory:
         min_similarity: float = 0.5,
     ) -> None:
         check_kind(encoder, "encoder", SchemaEncoder | None, "a SchemaEncoder")
-        self.encoder = encoder or SchemaEncoder(rng=0)
+        self.encoder = encoder or SchemaEncoder(rng=_DEFAULT_SEED)
         limits = as_number(tolerance, "tolerance", 0, 1), as_number(min_similarity, "min_similarity", 0, 1)
         self._verifier = Verifier(self.encoder.scales, *limits)
         self.replace(schemas)

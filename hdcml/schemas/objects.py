@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MAX_DEPTH', 'MIN_DIMENSION', 'SIMPLE', 'COMPOUND', 'MAX_ATTRIBUTES', 'as_symbol', 'has_fraction', 'as_action',
-           'is_object', 'Not', 'Frozen', 'attributes_of', 'freeze', 'Part', 'by_pose', 'make_pair', 'facts', 'same']
+           'is_object', 'Not', 'Frozen', 'items_of', 'freeze', 'Part', 'by_pose', 'make_pair', 'facts', 'same']
 
 # %% ../../nbs/8_internals/45_objects.ipynb #fdce4604
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
@@ -128,11 +128,11 @@ class Frozen(dict[Any, Any]):
 SIMPLE = frozenset({str, int, bool})  # the types of value that need no conversion
 COMPOUND = frozenset({Frozen, np.ndarray, Not})  # the types of frozen value that are no symbol or number
 
-# %% ../../nbs/8_internals/45_objects.ipynb #285a9ca2
+# %% ../../nbs/8_internals/45_objects.ipynb #936cee69
 MAX_ATTRIBUTES = 1_000_000
 
 
-def attributes_of(obj: Any) -> Iterable[tuple[Any, Any]]:
+def items_of(obj: Any) -> Iterable[tuple[Any, Any]]:
     "The (name, value) pairs of an object, as they were given."
     return obj.items() if isinstance(obj, (dict, Mapping)) else zip(obj.index, obj.array, strict=True)
 
@@ -143,7 +143,7 @@ def _copy(obj: Any, owner: object, depth: int, sizes: list[int]) -> Frozen:
     if sizes[-1] > MAX_ATTRIBUTES:
         raise ValueError(f"{brief(owner)} takes the object past {MAX_ATTRIBUTES:,} attributes; split it")
     copy = {}
-    for given, value in attributes_of(obj):
+    for given, value in items_of(obj):
         name = given if type(given) is str else as_symbol(given, given)
         if type(value) not in SIMPLE and type(value) is not Not:
             nested = is_object(value)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_observation', 'as_schemas', 'as_queries']
 
-# %% ../../nbs/8_internals/51_observations.ipynb #4eb07ec5
+# %% ../../nbs/8_internals/51_observations.ipynb #7da9784c
 from collections.abc import Hashable, Iterable, Mapping
 from enum import Enum
 from typing import Any
@@ -14,19 +14,10 @@ import numpy as np
 
 from ..checks import brief, check_kind
 from .index import SchemaIndex
-from hdcml.schemas.objects import (
-    Frozen,
-    Part,
-    as_symbol,
-    attributes_of,
-    by_pose,
-    freeze,
-    has_fraction,
-    is_object,
-)
+from .objects import Frozen, Part, as_symbol, by_pose, freeze, has_fraction, is_object, items_of
 from .schema import Schema
 
-# %% ../../nbs/8_internals/51_observations.ipynb #3c542f9c
+# %% ../../nbs/8_internals/51_observations.ipynb #50a11810
 def _read(index: SchemaIndex, obj: Any, path: tuple[Hashable, ...], what: str = "") -> Frozen:
     try:
         return index.encoder.check(freeze(obj, what), observed=True)
@@ -34,7 +25,7 @@ def _read(index: SchemaIndex, obj: Any, path: tuple[Hashable, ...], what: str = 
         if not is_object(obj):
             raise
     seen: dict[Hashable, Any] = {}
-    for given, value in attributes_of(obj):
+    for given, value in items_of(obj):
         try:
             name = as_symbol(given, given)
         except TypeError:  # no schema can have such a name
