@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -370,6 +371,7 @@ def test_nearest_keeps_about_a_byte_for_each_entry(memory):
         (lambda m: m.add("ball", 0, 0), "context must be a mapping"),
         (lambda m: m.add({}, None, 0), "action is None"),
         (lambda m: m.add({}, 0, threading.Lock()), "could not be saved"),
+        (lambda m: m.add({}, 0, types.MappingProxyType({})), "cannot be copied"),
         (lambda m: m.add({}, 0, 0, [BALL]), "neighbors must be a mapping"),
         (lambda m: m.add({}, 0, 0, successes=2, trials=1), "successes"),
         (lambda m: hd.SchemaMemory(None, [hd.Schema({0: 0}, 0, 0)]).recall({0: hd.Not(1)}, 0), "observation"),

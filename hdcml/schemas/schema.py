@@ -19,7 +19,7 @@ from ..labels import check_storable
 from .encoder import SchemaEncoder
 from .objects import SIMPLE, Frozen, Not, as_action, by_pose, facts, freeze, make_pair, same
 
-# %% ../../nbs/8_internals/49_schema.ipynb #d4509a62
+# %% ../../nbs/8_internals/49_schema.ipynb #61ddd7a8
 SCHEMA_COLUMNS = ("conditions", "action", "result", "reliability")
 
 
@@ -36,7 +36,7 @@ def _as_result(result: Any) -> Any:
     check_storable(result, "the result")
     try:
         return deepcopy(result)
-    except TypeError as error:
+    except (TypeError, RuntimeError) as error:  # as from a mapping proxy, or a tensor with a gradient
         raise TypeError(f"the result {brief(result)} cannot be copied ({error}); use plain data") from None
 
 # %% ../../nbs/8_internals/49_schema.ipynb #c2dcb74b
