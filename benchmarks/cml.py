@@ -142,7 +142,7 @@ def race_goals(name, graph, count):
         "networkx": lambda: [nx.shortest_path(graph, *pair) for pair in pairs],
         "SciPy's Dijkstra": lambda: [dijkstra(*pair) for pair in pairs],
     }
-    size = f"{name}, {len(graph):,} nodes"
+    size = f"{name}, {len(graph):,} nodes, {cml.rule} rule"
     if len(graph) >= 6000 and name != "Random":
         rows = list(race("A plan to a fresh goal", size, fresh, peers, agree, {"networkx": 2}))
     else:

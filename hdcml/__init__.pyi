@@ -15,6 +15,7 @@ from .capacity import bundle_similarity as bundle_similarity
 from .capacity import dimension_for as dimension_for
 from .capacity import recall_probability as recall_probability
 from .cml.module import CML as CML
+from .cml.planning import Rule as Rule
 from .cml.plans import Plan as Plan
 from .cml.plans import PlanningError as PlanningError
 from .codebook import Codebook as Codebook

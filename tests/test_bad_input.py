@@ -39,6 +39,7 @@ BAD = {
     "odd dict": {"a": object()},
 }
 RECORDS = {"Control", "Episode", "Level", "Match", "Move", "Plan", "Recall", "Ring", "Solution", "Trace"}
+
 ERRORS = {"CapacityError", "OrchestrationError", "PlanningError"}
 
 
@@ -202,7 +203,7 @@ def deliberate(error):
 
 
 def test_every_public_name_is_tried():
-    assert set(hd.__all__) - RECORDS - ERRORS - {"Explorer"} <= set(CALLS)
+    assert set(hd.__all__) - RECORDS - ERRORS - {"Explorer", "Rule"} <= set(CALLS)
 
 
 @pytest.mark.parametrize("name", CALLS)
