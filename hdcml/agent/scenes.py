@@ -83,7 +83,7 @@ class Frame:
 
     def view(self, things: Things, pose: Hashable) -> View:
         "The thing in each slot."
-        return tuple([things[place] for place in self.places[pose]])
+        return tuple(map(things.__getitem__, self.places[pose]))
 
 # %% ../../nbs/8_internals/60_scenes.ipynb #621a8a72
 class Scene:
