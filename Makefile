@@ -27,7 +27,7 @@ lint: $(DEV)
 export: $(DEV)  ## write hdcml/ from the notebooks
 	$(BIN)/nbdev-export
 
-BENCH_PAGES := nbs/7_guides/05_performance.ipynb nbs/index.ipynb
+BENCH_PAGES := nbs/7_guides/07_performance.ipynb nbs/index.ipynb
 
 bench: $(BENCH) $(DEV)  ## timings beside the peers, and the pages that show them; PARTS="algebra cml:peers" runs some
 	$(BIN)/python -m benchmarks $(PARTS)

@@ -51,6 +51,7 @@ LAYERS = [
     {"checks"},
     {"labels", "kernels", "display", "stores", "pools", "sweeps"},
     {"algebra", "codebook", "capacity"},
+    {"senses"},
     {"cml", "schemas"},
     {"orchestration"},
     {"hanoi", "agent", "minigrid"},
