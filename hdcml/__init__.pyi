@@ -83,3 +83,5 @@ from .storage.saving import save as save
 from .sweeps import sweep as sweep
 
 __version__: str
+from .senses.features import FeatureEncoder as FeatureEncoder
+from .senses.prototypes import Prototypes as Prototypes

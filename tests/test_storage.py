@@ -326,18 +326,22 @@ def draw(rng, depth, hashable=False):
     return options[rng.integers(len(options))]
 
 
+def no_parts(value):
+    return None
+
+
 def test_values_come_back_with_their_types_and_without_pickle(path):
     rng = np.random.default_rng(0)
     values = [*STANDARD, *OWN, *UNHASHABLE, *(draw(rng, 3) for _ in range(500))]
-    write_archive(path, {"values": values})
-    for value, again in zip(values, read_archive(path)["values"], strict=True):
+    write_archive(path, {"values": values}, no_parts)
+    for value, again in zip(values, read_archive(path, dict)["values"], strict=True):
         assert type(again) is type(value) and repr(again) == repr(value)
 
 
 def test_values_that_come_back_equal_but_plainer(path):
     values = [defaultdict(lambda: 0, a=1), dt.datetime(2024, 7, 1, tzinfo=dateutil.tz.gettz("Asia/Tokyo"))]
-    write_archive(path, {"values": values})
-    assert read_archive(path)["values"] == values
+    write_archive(path, {"values": values}, no_parts)
+    assert read_archive(path, dict)["values"] == values
 
 
 def test_a_tensor_is_an_array_where_torch_is_not_imported(path):
@@ -472,11 +476,11 @@ def test_a_refused_pickle_is_never_opened(path, capsys):
         def __reduce__(self):
             return print, ("opened",)
 
-    write_archive(path, {"label": Loud()})
+    write_archive(path, {"label": Loud()}, no_parts)
     with pytest.raises(ValueError, match="allow_pickle"):
-        read_archive(path)
+        read_archive(path, dict)
     assert capsys.readouterr().out == ""
-    read_archive(path, allow_pickle=True)
+    read_archive(path, dict, allow_pickle=True)
     assert capsys.readouterr().out == "opened\n"
 
 
@@ -488,10 +492,10 @@ def test_what_fits_no_form_is_pickled(path):
     loop.append(loop)
     ranked = pd.Series(pd.Categorical(["a"], ["b", "a"], ordered=True))
     for value in (Tally("aa"), loop, np.zeros(1, "i1,f4"), np.ma.masked_equal([1, 2], 1), ranked):
-        write_archive(path, {"values": (value,)})
+        write_archive(path, {"values": (value,)}, no_parts)
         with pytest.raises(ValueError, match="allow_pickle"):
-            read_archive(path)
-        assert repr(read_archive(path, allow_pickle=True)["values"]) == repr((value,))
+            read_archive(path, dict)
+        assert repr(read_archive(path, dict, allow_pickle=True)["values"]) == repr((value,))
     book = hd.Codebook.random([10**5000])
     assert round_trip(book, path, allow_pickle=True) == book
 
@@ -528,3 +532,17 @@ def test_what_even_pickle_cannot_store_is_refused_at_once():
         with pytest.raises(TypeError, match="lock"):
             give()
     assert len(schemas) == 0
+
+
+def test_parts_need_no_pickle_and_a_shared_one_is_stored_once(path):
+    cml, book = hd.CML.train(nx.path_graph(5), rng=0), hd.Codebook.random("ab", rng=0)
+    memory = hd.SchemaMemory(hd.SchemaEncoder(rng=0))
+    memory.add({"at": "door"}, "ask", {"map": cml, "again": [cml, book]})
+    hd.save(memory, path)
+    (result,) = [schema.result for schema in hd.load(path)]
+    assert result["map"] is result["again"][0] and result["again"][1] == book
+    assert np.array_equal(result["map"].A, cml.A)
+    with zipfile.ZipFile(path) as archive:
+        assert sum(name.endswith("learned.npy") for name in archive.namelist()) == 1
+    with pytest.raises(TypeError, match="perceive"):
+        hd.load(path, perceive=print)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['to_json', 'from_json']
 
-# %% ../../nbs/8_internals/79_values.ipynb #f0cee83d
+# %% ../../nbs/8_internals/79_values.ipynb #2323da6e
 import base64
 import datetime as dt
 import sys
@@ -24,6 +24,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+import hdcml
 from ..schemas.objects import Not
 from .instances import StandIn, describe, rebuild
 
@@ -66,7 +67,7 @@ def _array(content: tuple[Any, ...]) -> np.ndarray:
         return np.fromiter(entries, object).reshape(shape)
     return np.frombuffer(base64.b64decode(entries), dtype).reshape(shape).copy()
 
-# %% ../../nbs/8_internals/79_values.ipynb #9d945e91
+# %% ../../nbs/8_internals/79_values.ipynb #df54621b
 def _series_content(series: Any) -> tuple[Any, ...]:
     content = list(series), str(series.dtype), list(series.index), list(series.index.names), series.name
     if not _series(content).equals(series):
@@ -81,6 +82,8 @@ def _series(content: tuple[Any, ...]) -> Any:
 
 
 def _instance_content(value: Any) -> tuple[Any, ...]:
+    if hasattr(value, "to_data") and getattr(hdcml, type(value).__name__, None) is type(value):
+        raise TypeError("hdcml's own objects give their own fields")
     if (described := describe(value)) is None:
         raise TypeError("only a named tuple, an enum or a frozen dataclass can be described")
     return described.kind, described.cls, described.fields, described.rest
@@ -146,9 +149,9 @@ def _tag(cls: type) -> str:
     name = f"{cls.__module__.partition('.')[0]}.{cls.__name__}".removeprefix("builtins.")
     return name if name in _FORMS else _SHORT_TAGS.get(name, "instance")
 
-# %% ../../nbs/8_internals/79_values.ipynb #ab0b1b45
-def to_json(value: Any, aside: list[Any]) -> Any:
-    "`value` in the types that JSON has. Any part of it that has no form is added to `aside`."
+# %% ../../nbs/8_internals/79_values.ipynb #6c4da90d
+def to_json(value: Any, aside: Callable[[Any], dict[str, int]]) -> Any:
+    "`value` in the types that JSON has. `aside` takes any part that has no form, and gives its stand-in."
     if type(value) in _PLAIN:
         return value
     if type(value) is tuple:
@@ -157,16 +160,15 @@ def to_json(value: Any, aside: list[Any]) -> Any:
         tag = _tag(type(value))
         content = _FORMS[tag][0](value)
     except (AttributeError, TypeError, ValueError):  # it does not fit its form, like a tensor of bfloat16
-        aside.append(value)
-        return {"pickle": len(aside) - 1}
+        return aside(value)
     return {tag: to_json(content, aside)}
 
-# %% ../../nbs/8_internals/79_values.ipynb #c93e8f4f
-def from_json(data: Any, aside: list[Any]) -> Any:
-    "The value that `to_json` wrote, given what it put `aside`."
+# %% ../../nbs/8_internals/79_values.ipynb #99ffc762
+def from_json(data: Any, aside: dict[str, list[Any]]) -> Any:
+    "The value that `to_json` wrote, given the values set `aside` under each tag."
     if type(data) is list:
         return tuple(data if _PLAIN.issuperset(map(type, data)) else [from_json(x, aside) for x in data])
     if type(data) is not dict:
         return data
     ((tag, content),) = data.items()
-    return aside[content] if tag == "pickle" else _FORMS[tag][1](from_json(content, aside))
+    return aside[tag][content] if tag in aside else _FORMS[tag][1](from_json(content, aside))
