@@ -87,3 +87,69 @@ def normalize(x: ArrayLike) -> np.ndarray:
     x = as_vectors(x)
     rows = rescaled(x)
     return (rows / lengths(rows)[:, None]).reshape(x.shape)
+
+# %% ../nbs/1_algebra/01_operations.ipynb #fbb7ce22
+# Reference
+from .docstrings import explain
+
+_VECTORS = "A vector, `(d,)`, or a batch of them, `(n, d)`."
+_TERMS = "The `n` terms, as a list of vectors or an array of shape `(..., n, d)`."
+_BAD = {ValueError: "If the dimensions differ, or an entry is not finite."}
+_UNSIGNED = {ValueError: "If the dimensions differ, an entry is not finite, or a vector is all 0s and 1s."}
+explain(
+    random_vectors,
+    n="How many vectors.",
+    Returns="`(n, d)`, with entries ±1.",
+    Raises={ValueError: "If `n` is negative, `d` is not positive, or the array would be too large."},
+    Examples="""
+    >>> hd.random_vectors(3, d=100, rng=0).shape
+    (3, 100)""",
+)
+explain(
+    similarity,
+    a=_VECTORS,
+    b=_VECTORS,
+    Returns="From −1 to 1, for each vector of `a` with each of `b`. A zero vector scores 0.",
+    Raises=_BAD,
+    Examples="""
+    >>> hd.similarity([1, 1, 1, 1], [1, 1, 1, -1])
+    0.5""",
+)
+explain(
+    bind,
+    a=_VECTORS,
+    b=_VECTORS,
+    more="Further factors.",
+    Returns="The product, in the broadcast shape of the factors.",
+    Raises=_UNSIGNED,
+    Examples="""
+    >>> hd.bind([1, -1, 1], [-1, -1, 1]).tolist()
+    [-1, 1, 1]""",
+)
+explain(superpose, x=_TERMS, Returns="The sum, `(..., d)`, in at least 32 bits.", Raises=_BAD)
+explain(sign, x=_VECTORS, Returns="The signs, in the shape of `x`.", Raises=_BAD)
+explain(
+    bundle,
+    x=_TERMS,
+    rng="A seed or a NumPy generator for the ties. Without one, the same terms give the same bundle.",
+    Returns="The majority, `(..., d)`, with entries ±1.",
+    Raises=_UNSIGNED,
+    Examples="""
+    >>> hd.bundle([[1, 1, -1], [1, -1, -1], [-1, 1, 1]]).tolist()
+    [1, 1, -1]""",
+)
+explain(
+    permute,
+    x=_VECTORS,
+    shift="How many places to the right. The negative number undoes it.",
+    Returns="The shifted copy.",
+    Raises={ValueError: "If `shift` is not a whole number."},
+)
+explain(
+    flip,
+    x=_VECTORS,
+    fraction="From 0 to 1. The copy has a similarity of 1 − 2 × `fraction` to a bipolar `x`.",
+    Returns="The damaged copy.",
+    Raises={ValueError: "If `fraction` is out of range, or a vector is all 0s and 1s."},
+)
+explain(normalize, x=_VECTORS, Returns="The scaled copy, as floats.", Raises=_BAD)

@@ -22,13 +22,8 @@ def bundle_similarity(k: int) -> float:
         return 1 / math.sqrt(math.pi * (half + 1 / 4))
     return math.comb(2 * half, half) / 4**half
 
-# %% ../nbs/1_algebra/03_capacity.ipynb #b033ede6
-def recall_probability(
-    similarity: float,  # the signal: expected between the query and the right item
-    d: int,
-    items: int,  # the right one included
-    threshold: float | None = None,  # None is the noise floor, as in cleanup; -1 is no threshold
-) -> float:
+# %% ../nbs/1_algebra/03_capacity.ipynb #1df1fb70
+def recall_probability(similarity: float, d: int, items: int, threshold: float | None = None) -> float:
     "The chance that cleanup returns the right one of `items` unrelated vectors."
     signal, floor = as_number(similarity, "similarity", -1, 1), noise_floor(d, items)
     threshold = floor if threshold is None else as_number(threshold, "threshold", -1, 1)
@@ -38,12 +33,9 @@ def recall_probability(
     one_rival_wins = np.array([math.erfc(score * math.sqrt(d / 2)) / 2 for score in scores])
     return float(chances @ ((scores >= threshold) * (1 - one_rival_wins) ** float(items - 1)))
 
-# %% ../nbs/1_algebra/03_capacity.ipynb #0ce856d8
+# %% ../nbs/1_algebra/03_capacity.ipynb #a48b708b
 def dimension_for(
-    similarity: float,  # the signal: expected between the query and the right item
-    items: int,  # the right one included
-    error_rate: float = 1e-4,  # allowed chance that one cleanup misses or errs
-    false_match_rate: float = FALSE_MATCH_RATE,  # sets the noise floor, as in cleanup
+    similarity: float, items: int, error_rate: float = 1e-4, false_match_rate: float = FALSE_MATCH_RATE
 ) -> int:
     "A dimension at which cleanup finds the right one of `items` vectors, failing at most at `error_rate`."
     signal, items = as_number(similarity, "similarity", 1e-9, 1), as_count(items, "items", high=10**100)
@@ -52,3 +44,38 @@ def dimension_for(
     above_floor = (margin + math.sqrt(margin**2 + 4 * signal)) / (2 * signal)  # signal = margin/√d + 1/d
     above_rivals = deviations(half / items) * math.sqrt(2 - signal**2) / signal
     return math.ceil(max(above_floor, above_rivals) ** 2)
+
+# %% ../nbs/1_algebra/03_capacity.ipynb #541bc5bd
+# Reference
+from .docstrings import explain
+
+_RECALL: dict = {
+    "similarity": "The signal: the similarity expected between the query and the right item.",
+    "items": "How many vectors cleanup chooses among, the right one included.",
+    "Raises": {ValueError: "If a number is out of its range."},
+}
+explain(
+    bundle_similarity,
+    k="How many vectors are bundled.",
+    Returns="The signal, about √(2 / πk).",
+    Raises={ValueError: "If `k` is below 1."},
+    Examples="""
+    >>> hd.bundle_similarity(3)
+    0.5""",
+)
+explain(
+    recall_probability,
+    threshold="The least similarity that counts as a match. None is the noise floor, and −1 is no threshold.",
+    Returns="From 0 to 1.",
+    **_RECALL,
+)
+explain(
+    dimension_for,
+    error_rate="The allowed chance that one cleanup misses the item or returns another.",
+    false_match_rate="The allowed chance that an unrelated query matches. It sets the noise floor.",
+    Returns="The dimension.",
+    Examples="""
+    >>> hd.dimension_for(hd.bundle_similarity(7), items=7) < 1000
+    True""",
+    **_RECALL,
+)

@@ -48,7 +48,7 @@ def test_every_module_comes_from_one_notebook():
 
 
 LAYERS = [
-    {"checks"},
+    {"checks", "docstrings"},
     {"labels", "kernels", "display", "stores", "pools", "sweeps"},
     {"algebra", "codebook", "capacity"},
     {"senses"},
