@@ -20,7 +20,7 @@ from .checks import Seed, as_count, as_dimension, as_number, as_rate, as_vectors
 from .display import GAP, html_table, shorten
 from .kernels import blocks, random_bits
 from .labels import as_label, check_storable, number_labels
-from .stores import BitStore, Moments, Store, as_store, best_rows, in_batches, store_for
+from .stores import BitStore, Moments, Store, as_store, best_rows, in_batches, stacked, store_for
 
 # %% ../nbs/1_algebra/02_cleanup.ipynb #d38c3ba9
 FALSE_MATCH_RATE = 1e-4
@@ -81,6 +81,15 @@ class Codebook(Mapping[Hashable, np.ndarray]):
         rows, d = number_labels(labels), as_dimension(d)
         check_size(len(rows) * d // 8, "this codebook", "use fewer labels or a lower d")
         return cls(rows, BitStore(random_bits(len(rows), d, rng), d))
+
+    def extended(self, labels: Iterable[Hashable], vectors: ArrayLike) -> "Codebook":
+        "A new codebook: this one, then the `(n, d)` `vectors` under `labels`. A known label is a ValueError."
+        book = Codebook(labels, as_vectors(vectors, "vectors", self.d, 2))
+        if known := [label for label in book if label in self._rows]:
+            raise ValueError(f"the label {brief(known[0])} is a duplicate; give each vector its own label")
+        book._rows = self._rows | {label: len(self) + row for label, row in book._rows.items()}
+        book._labels, book._store = self._labels + book._labels, stacked(self._store, book._store)
+        return book
 
     def cleanup(
         self, query: ArrayLike, threshold: float | None = None, false_match_rate: float = FALSE_MATCH_RATE

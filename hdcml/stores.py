@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['DIGITS', 'FEW_QUERIES', 'FEW_ROWS', 'TILE_BYTES', 'Store', 'FLOAT32_ERROR', 'Moments', 'RealStore', 'BitStore',
-           'store_for', 'in_batches', 'as_store', 'best_rows']
+           'store_for', 'stacked', 'in_batches', 'as_store', 'best_rows']
 
 # %% ../nbs/8_internals/04_stores.ipynb #c6bcb5e9
 from collections.abc import Iterator, Mapping
@@ -85,6 +85,7 @@ class BitStore:
     def __init__(self, bits: np.ndarray, d: int) -> None:
         self.bits = frozen(bits & pack(np.ones(d, np.int8)))  # bits past d must not count
         self.n, self.d = len(bits), d
+        self._inherited: list[nk.PackedMatrix] = []
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, int]]:
         return BitStore, (self.bits, self.d)
@@ -106,8 +107,17 @@ class BitStore:
 
     @cached_property
     def _tiles(self) -> list[nk.PackedMatrix]:
-        tiles = blocks(self.n, max(self.bits.shape[1], 128), TILE_BYTES)
-        return [nk.hammings_pack(_padded(self.bits[tile]), dtype="uint1") for tile in tiles]
+        tiles = list(blocks(self.n, max(self.bits.shape[1], 128), TILE_BYTES))[len(self._inherited) :]
+        return self._inherited + [nk.hammings_pack(_padded(self.bits[tile]), dtype="uint1") for tile in tiles]
+
+    def extended(self, more: "BitStore") -> "BitStore":
+        "These vectors and `more`. The full tiles are shared, so this costs one copy of the bits."
+        store = BitStore.__new__(BitStore)
+        store.bits = np.frombuffer(b"".join([self.bits.data, more.bits.data]), np.uint8).reshape(
+            -1, more.bits.shape[1]
+        )
+        store.n, store.d, store._inherited = self.n + more.n, self.d, self._tiles[:-1]
+        return store
 
     def _distances(self, bits: np.ndarray) -> Iterator[np.ndarray]:
         padded = _padded(bits)
@@ -158,6 +168,15 @@ def store_for(vectors: np.ndarray) -> Store:
     if all(map(is_bipolar, parts)):
         return BitStore(np.concatenate([pack(part) for part in parts]), vectors.shape[1])
     return RealStore(vectors)
+
+
+def stacked(first: Store, second: Store) -> Store:
+    "A store of the rows of both."
+    if not (first.n and second.n):
+        return first if first.n else second
+    if isinstance(first, BitStore) and isinstance(second, BitStore):
+        return first.extended(second)
+    return RealStore(np.concatenate([first.vectors, second.vectors]))
 
 
 def in_batches(queries: np.ndarray, n: int) -> Iterator[tuple[slice, Store]]:
