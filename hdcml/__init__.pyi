@@ -18,6 +18,7 @@ from .cml.module import CML as CML
 from .cml.planning import Rule as Rule
 from .cml.plans import Plan as Plan
 from .cml.plans import PlanningError as PlanningError
+from .cml.readout import quantize as quantize
 from .codebook import Codebook as Codebook
 from .codebook import Match as Match
 from .codebook import noise_floor as noise_floor
