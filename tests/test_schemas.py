@@ -311,12 +311,20 @@ def test_a_fractional_pose_matches_exactly_or_is_refused(memory):
 
 @pytest.mark.parametrize(
     "result",
-    [hd.Move(0, 1, 2), collections.Counter("a"), np.nan, {"reward": 0.5}, None],
+    [
+        hd.Move(0, 1, 2),
+        collections.Counter("a"),
+        np.nan,
+        {"reward": 0.5},
+        None,
+        [types.MappingProxyType({1: 2})],
+    ],
     ids=repr,
 )
 def test_a_result_comes_back_equal_from_a_copy(memory, result):
     memory.add(BALL, "push", result)
-    for twin in (copy.deepcopy(memory), pickle.loads(pickle.dumps(memory))):
+    rebuilt = hd.SchemaMemory.from_data(**memory.to_data())
+    for twin in (copy.deepcopy(memory), pickle.loads(pickle.dumps(memory)), rebuilt):
         assert repr(twin.recall(BALL, "push").result) == repr(result) and list(twin) == list(memory)
 
 
@@ -371,7 +379,6 @@ def test_nearest_keeps_about_a_byte_for_each_entry(memory):
         (lambda m: m.add("ball", 0, 0), "context must be a mapping"),
         (lambda m: m.add({}, None, 0), "action is None"),
         (lambda m: m.add({}, 0, threading.Lock()), "could not be saved"),
-        (lambda m: m.add({}, 0, types.MappingProxyType({})), "cannot be copied"),
         (lambda m: m.add({}, 0, 0, [BALL]), "neighbors must be a mapping"),
         (lambda m: m.add({}, 0, 0, successes=2, trials=1), "successes"),
         (lambda m: hd.SchemaMemory(None, [hd.Schema({0: 0}, 0, 0)]).recall({0: hd.Not(1)}, 0), "observation"),

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['clipped_sum', 'SchemaEncoder']
 
-# %% ../../nbs/5_schemas/01_encoding.ipynb #5f546f72
+# %% ../../nbs/5_schemas/01_encoding.ipynb #0efc383e
 from collections.abc import Hashable, Mapping
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,7 +38,7 @@ def clipped_sum(x: ArrayLike) -> np.ndarray:
     total = superpose(x)
     return total.clip(-1, 1).astype(np.float32 if total.dtype.kind == "f" else np.int8)
 
-# %% ../../nbs/5_schemas/01_encoding.ipynb #371dd3ab
+# %% ../../nbs/5_schemas/01_encoding.ipynb #c8d4ec87
 class SchemaEncoder:
     """Turns objects, context-action pairs and results into hypervectors in [−1, 1]^d.
 
@@ -140,12 +140,25 @@ class SchemaEncoder:
         "The declared periods."
         return Frozen({s.name: s.high for s in self.scales.values() if s.periodic})
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        settings = self.d, self.ranges, self.periods
-        return partial(type(self), rng=self.seed), settings, self.vocabulary.entries()
+    def to_data(self) -> dict[str, Any]:
+        "The fields that `hd.save` stores. The seed stands for all the vectors."
+        settings = {
+            "d": self.d,
+            "seed": self.seed,
+            "ranges": dict(self.ranges),
+            "periods": dict(self.periods),
+        }
+        return settings | {"vocabulary": self.vocabulary.entries()}
 
-    def __setstate__(self, entries: list[Entry]) -> None:
-        self.vocabulary.restore(entries)
+    @classmethod
+    def from_data(cls, seed: int, vocabulary: list[Entry], **settings: Any) -> Self:
+        "The encoder with the fields that `to_data` gave."
+        encoder = cls(**settings, rng=as_count(seed, "seed", 0))
+        encoder.vocabulary.restore(vocabulary)
+        return encoder
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(self.from_data, **self.to_data()), ()
 
     def __repr__(self) -> str:
         scales = f"ranges={brief(dict(self.ranges))}, periods={brief(dict(self.periods))}"

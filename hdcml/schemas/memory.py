@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['Verifier', 'Recall', 'SchemaMemory']
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #adf995f6
+# %% ../../nbs/5_schemas/03_verification.ipynb #6823b144
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -76,7 +76,7 @@ class Recall:
     similarity: float
     schema: Schema = field(repr=False)
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #dc2a46e2
+# %% ../../nbs/5_schemas/03_verification.ipynb #55224171
 class SchemaMemory:
     """A sequence of schemas that recalls those which apply to an observation.
 
@@ -166,6 +166,20 @@ class SchemaMemory:
 
         rows = [(s.describe(), s.action, deepcopy(s.result), s.successes, s.trials) for s in self]
         return pd.DataFrame(rows, columns=["conditions", "action", "result", "successes", "trials"])
+
+    def to_data(self) -> dict[str, Any]:
+        "The fields that `hd.save` stores, with those of the encoder."
+        schemas = tuple((s.context, s.action, s.result, s.neighbors, s.successes, s.trials) for s in self)
+        limits = {"tolerance": self.tolerance, "min_similarity": self.min_similarity}
+        return self.encoder.to_data() | limits | {"schemas": schemas}
+
+    @classmethod
+    def from_data(
+        cls, schemas: Iterable[Any], tolerance: float, min_similarity: float, **encoder: Any
+    ) -> Self:
+        "The memory with the fields that `to_data` gave."
+        listed = [Schema(*parts) for parts in schemas]
+        return cls(SchemaEncoder.from_data(**encoder), listed, tolerance, min_similarity)
 
     @property
     def tolerance(self) -> float:

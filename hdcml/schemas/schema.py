@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ['SCHEMA_COLUMNS', 'Schema']
 
-# %% ../../nbs/8_internals/49_schema.ipynb #607c0020
+# %% ../../nbs/8_internals/49_schema.ipynb #d0ac3fcc
+import copyreg
 from collections.abc import Hashable
 from copy import deepcopy
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ from ..labels import check_storable
 from .encoder import SchemaEncoder
 from .objects import SIMPLE, Frozen, Not, as_action, by_pose, facts, freeze, make_pair, same
 
-# %% ../../nbs/8_internals/49_schema.ipynb #61ddd7a8
+# %% ../../nbs/8_internals/49_schema.ipynb #2ec64330
 SCHEMA_COLUMNS = ("conditions", "action", "result", "reliability")
 
 
@@ -30,13 +32,21 @@ def _in_words(path: tuple[Hashable, ...], value: Any) -> str:
     return f"{name} ≈ a hypervector" if type(value) is np.ndarray else f"{name} = {value}"
 
 
+def _read_only(items: dict[Any, Any]) -> MappingProxyType[Any, Any]:
+    return MappingProxyType(items)
+
+
+# Of Python's standard mappings, this one alone does not say how it is copied and pickled.
+copyreg.pickle(MappingProxyType, lambda proxy: (_read_only, (dict(proxy),)))
+
+
 def _as_result(result: Any) -> Any:
     if type(result) in SIMPLE:
         return result
     check_storable(result, "the result")
     try:
         return deepcopy(result)
-    except (TypeError, RuntimeError) as error:  # as from a mapping proxy, or a tensor with a gradient
+    except (TypeError, RuntimeError) as error:  # as from a tensor with a gradient
         raise TypeError(f"the result {brief(result)} cannot be copied ({error}); use plain data") from None
 
 # %% ../../nbs/8_internals/49_schema.ipynb #c2dcb74b
