@@ -450,3 +450,18 @@ def test_bad_input(error, words, call):
     with pytest.raises(error, match=words):
         call(agent)
     assert len(agent.memory) == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_failures_are_given_no_cause(seed):
+    """Among 300 irrelevant facts, one often passes at one in a thousand. It must not become a schema."""
+    rng, lit = np.random.default_rng(seed), (("lamp.lit", True),)
+    for _ in range(10):
+        tally = {}
+        for powered, dials in zip(
+            rng.random(200) < 0.7, rng.integers(3, size=(200, 100)).tolist(), strict=True
+        ):
+            context = (Fact("power", bool(powered)), *(Fact(f"dial {i}", v) for i, v in enumerate(dials)))
+            worked = int(rng.binomial(20, 0.9 * powered))
+            tally[context] = Counter({lit: worked, (): 20 - worked})
+        assert [schema.context for schema in learn_schemas("press", tally)] == [{"power": True}]
