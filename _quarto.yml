@@ -28,8 +28,10 @@ website:
         contents: 5_schemas/*.ipynb
       - section: VI. Beyond the papers
         contents: 6_beyond/*.ipynb
-      - section: Guides and reference
+      - section: Guides
         contents: 7_guides/*.ipynb
+      - section: API reference  # written by tools/reference.py
+        contents: 7_reference/*.ipynb
       - section: Appendix
         contents:
           - section: Internals  # one level down, so that it starts collapsed
@@ -48,6 +50,7 @@ format:
       margin-width: 220px
     include-in-header:
       text: <link rel="icon" href="data:,">
+    include-after-body: controls.html
     html-math-method:
       method: katex
       url: /site_libs/katex/dist/

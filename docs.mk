@@ -5,7 +5,7 @@
 NPM_PACKAGES = @jupyter-widgets/html-manager@1.0.15 katex@0.19.6
 
 docs: $(DEV) _vendor/.complete  ## Render the site to _docs/ (needs Quarto and npm)
-	$(BIN)/python tools/build_site.py
+	$(BIN)/python -m tools.build_site
 
 readme: $(DEV)  ## Write README.md from nbs/index.ipynb
 	$(BIN)/python tools/readme.py

@@ -69,15 +69,15 @@ def _results(runs: Iterable[partial[_Rows]], n_jobs: int | None) -> Iterator[_Ro
     pickled = Parallel(n_jobs)(delayed(_run_pickled)(cloudpickle.dumps(run)) for run in runs)
     return map(cloudpickle.loads, pickled)
 
-# %% ../nbs/8_internals/76_sweep.ipynb #b02c6c4c
+# %% ../nbs/8_internals/76_sweep.ipynb #e3efba71
 def sweep(
-    trial: Callable[..., Any],  # trial(**settings, rng=generator) gives a dict or a list of dicts
-    grid: Mapping[str, Any] | None = None,  # the values of each setting; every combination is run
-    trials: int = 1,  # repeats of each combination
+    trial: Callable[..., Any],
+    grid: Mapping[str, Any] | None = None,
+    trials: int = 1,
     *,
     rng: Seed = None,
-    n_jobs: int | None = None,  # as in joblib: -1 is all cores, None is the backend's default
-    progress: bool | str = True,  # show a progress bar; a string is its title
+    n_jobs: int | None = None,
+    progress: bool | str = True,
 ) -> pd.DataFrame:
     "Run `trial` over `grid` and gather the measurements, which do not depend on the workers."
     check_kind(trial, "trial", Callable, "a function")
@@ -96,3 +96,21 @@ def sweep(
     title = progress if isinstance(progress, str) else None
     results = tqdm(_results(runs, n_jobs), title, total, disable=not progress)
     return pd.DataFrame([row for rows in results for row in rows])
+
+# %% ../nbs/8_internals/76_sweep.ipynb #3b1940f7
+# Reference
+from .docstrings import explain
+
+explain(
+    sweep,
+    trial="`trial(**settings, rng=generator)` gives a dict of measurements, or a list of such dicts.",
+    grid="The values of each setting, by its name. Every combination is run.",
+    trials="How often each combination is repeated.",
+    n_jobs="How many workers, as in joblib: −1 is all cores, and None is the backend's default.",
+    progress="Show a progress bar. A string is its title.",
+    Returns="A row for each dict: its settings, the number of its `trial`, and its measurements.",
+    Raises={ValueError: "If a setting has no values, or there are too many runs."},
+    Examples="""
+    >>> hd.sweep(lambda n, rng: {"square": n * n}, {"n": [2, 3]}, progress=False).square.tolist()
+    [4, 9]""",
+)

@@ -10,23 +10,10 @@ import numpy as np
 import pytest
 
 import hdcml as hd
-from hdcml import minigrid
+from tools.reference import entries, example
 
-
-def public():
-    """Each public function, class and method, by name."""
-    things = {name: getattr(hd, name) for name in hd.__all__}
-    things |= {
-        name: getattr(minigrid, name) for name in ("perceive", "FirstPerson") if hasattr(minigrid, name)
-    }
-    for name, thing in things.items():
-        yield name, thing
-        for member, call in inspect.getmembers(thing, inspect.isroutine) if inspect.isclass(thing) else []:
-            if re.fullmatch(r"__call__|[^_].*", member) and "hdcml" in str(getattr(call, "__module__", "")):
-                yield f"{name}.{member}", call
-
-
-PUBLIC = dict(public())
+ENTRIES = {entry.title: entry for entry in entries()}
+PUBLIC = {name: entry.thing for name, entry in ENTRIES.items()}
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -34,11 +21,11 @@ def test_the_parameters_and_the_result_are_explained(name):
     thing = PUBLIC[name]
     text = inspect.getdoc(thing)
     assert text
-    if inspect.isclass(thing) and issubclass(thing, Exception):
+    if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Exception)):
         return
     signature = inspect.signature(thing)
-    entries = re.findall(r"^\**(\w+)\n    \S", text, re.MULTILINE)
-    assert [parameter for parameter in signature.parameters if parameter not in [*entries, "self"]] == []
+    explained = re.findall(r"^\**(\w+)\n    \S", text, re.MULTILINE)
+    assert [parameter for parameter in signature.parameters if parameter not in [*explained, "self"]] == []
     assert inspect.isclass(thing) or signature.return_annotation is None or "Returns\n---" in text
 
 
@@ -50,3 +37,12 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
     outcome = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE).run(examples)
     plt.close("all")
     assert outcome.attempted and not outcome.failed
+
+
+@pytest.mark.parametrize("name", [name for name, entry in ENTRIES.items() if entry.prefix == "hd."])
+def test_there_is_an_example_or_a_link_to_one(name):
+    thing = PUBLIC[name]
+    returned = any(
+        name in str(getattr(call, "__annotations__", {}).get("return")) for call in PUBLIC.values()
+    )
+    assert ">>>" in thing.__doc__ or example(ENTRIES[name]) or returned

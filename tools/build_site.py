@@ -6,10 +6,12 @@ outputs, except for cells marked `#| exec_doc`, which run now.
 """
 
 import ast
+import json
 import os
 import re
 import shutil
 import sys
+from itertools import product
 from pathlib import Path
 
 import nbclient
@@ -21,6 +23,8 @@ from nbdev.frontmatter import FrontmatterProc
 from nbdev.process import NBProcessor, Processor
 from nbdev.processors import hide_, populate_language, strip_ansi
 from nbdev.quarto_render import render_quarto
+
+from tools import reference
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS, STAGE, SITE, VENDOR = (ROOT / name for name in ("nbs", "_proc", "_docs", "_vendor"))
@@ -36,6 +40,8 @@ WIDGET_MANAGER = re.compile(r'<script src="https://[^"]*/html-manager@[^>]*>')
 LOADERS = re.compile(
     r"""<script (src="https://[^"]*/(requirejs|jquery)@|[^>]*>define\('jquery').*?</script>"""
 )
+REFERENCE = "7_reference"
+EQUATION = re.compile(r"^\$\$(?:(?!\$\$).)*?\\tag\{(\d+)\}", re.MULTILINE | re.DOTALL)
 RUNS = re.compile(r"^(#\| *(export|exec_doc)|# Settings)", re.MULTILINE)
 
 
@@ -83,6 +89,7 @@ class Present(Processor):
 
     def present(self, cell: NbCell) -> list[NbCell]:
         if cell.cell_type != "code":
+            cell.source = EQUATION.sub(r"[]{#equation-\1}\g<0>", cell.source)
             return [cell]
         if cell.directives_.keys() & {"default_exp", "export", "exports"}:
             return [] if only_imports(cell.source) else definitions(cell)
@@ -115,6 +122,41 @@ def prepare(path: Path) -> None:
     write_nb(notebook, path)
 
 
+def stage_reference() -> None:
+    """Add a page for each part of the API, and the index of their names."""
+    (STAGE / REFERENCE).mkdir()
+    (index,) = STAGE.glob("*/*_api.ipynb")
+    notebook = nbformat.read(index, as_version=4)
+    notebook.cells.append(nbformat.v4.new_markdown_cell(reference.index(f"../{REFERENCE}")))
+    nbformat.write(notebook, index)
+    for name, text in reference.pages().items():
+        notebook.cells = [nbformat.v4.new_markdown_cell(text)]
+        nbformat.write(notebook, STAGE / REFERENCE / name)
+
+
+def extend_search() -> None:
+    """Give each public name and each equation an item with that very title, which the search ranks first."""
+    file = SITE / "search.json"
+    items = [item for item in json.loads(file.read_text("utf-8")) if not item["href"].startswith(REFERENCE)]
+    pages = {item["href"]: item["title"] for item in items if "#" not in item["href"]}
+
+    def add(href: str, title: str, section: str, text: str) -> None:
+        items.append(
+            {"objectID": href + title, "href": href, "title": title, "section": section, "text": text}
+        )
+
+    for entry in reference.entries():
+        href = re.sub(r"^\d+_(\w+)\.ipynb", r"\1.html", entry.href)
+        add(f"{REFERENCE}/{href}", entry.title, f"hd.{entry.title}", entry.summary)
+    homes: dict[str, str] = {}
+    for page in sorted(pages):  # an equation that is repeated belongs to the earliest part
+        for number in re.findall(r'id="equation-(\d+)"', (SITE / page).read_text("utf-8")):
+            homes.setdefault(number, page)
+    for (number, page), word in product(homes.items(), ("Equation", "Eq.", "Eq")):
+        add(f"{page}#equation-{number}", f"{word} {number}", "", pages[page])
+    file.write_text(json.dumps(items), "utf-8")
+
+
 def go_offline() -> None:
     """Copy the vendored files into the site and point every page at them."""
     for package, patterns in VENDORED.items():
@@ -135,11 +177,13 @@ def main() -> None:
     os.environ["HDCML_RECORD"] = "1"
     shutil.rmtree(STAGE, ignore_errors=True)
     shutil.copytree(NOTEBOOKS, STAGE, ignore=shutil.ignore_patterns(".*"))
+    stage_reference()
     Parallel(WORKERS, batch_size=1)(delayed(prepare)(page) for page in STAGE.rglob("*.ipynb"))
     render_quarto(STAGE, STAGE / SITE.name, n_workers=WORKERS)
     shutil.rmtree(SITE, ignore_errors=True)
     shutil.move(STAGE / SITE.name, SITE)
     go_offline()
+    extend_search()
     print(f"View the site with: python -m http.server --bind 127.0.0.1 -d {SITE.name}")
 
 

@@ -77,3 +77,14 @@ def explore_capacity(items: int = 1000, *, rng: Seed = None) -> Explorer:
         "k": Control("bundle size", _SIZES, recorded=(9, 3, 25, 65, 161, 255), slider=True),
     }
     return Explorer(draw, controls, size=(7, 3.6))
+
+# %% ../../nbs/8_internals/08_capacity_explorer.ipynb #3effe936
+# Reference
+from ..docstrings import explain
+
+explain(
+    explore_capacity,
+    items="The size of the codebook, from 256 to 100,000.",
+    Returns="An explorer with the settings `d` and `k`.",
+    Raises={ValueError: "If `items` is out of range."},
+)

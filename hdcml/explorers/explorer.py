@@ -40,24 +40,36 @@ class Control:
         object.__setattr__(self, "options", options)
         object.__setattr__(self, "recorded", recorded)
 
-# %% ../../nbs/8_internals/77_explorer.ipynb #2c144c3f
+# %% ../../nbs/8_internals/77_explorer.ipynb #852e580b
 def _chooser(control: Control, options: Sequence[Any]) -> widgets.Widget:
     """A menu or slider over `options`, at the control's first recorded value."""
     texts = [str(option) for option in options]
     if len(set(texts)) < len(texts):
         texts = [repr(option) for option in options]
-    kind = widgets.SelectionSlider if control.slider else widgets.Dropdown
-    return kind(
-        options=texts,
-        index=options.index(control.recorded[0]),
-        description=control.label,
-        layout={"width": "310px" if control.slider else "230px"},
-    )
+    start = {"options": texts, "index": options.index(control.recorded[0]), "description": control.label}
+    if control.slider:
+        return widgets.SelectionSlider(**start, readout=False, layout={"width": "250px"})
+    return widgets.Dropdown(**start, layout={"width": "230px"})
+
+
+def _switch(children: list[widgets.Widget], control: widgets.Widget, trait: str) -> widgets.Stack:
+    """A stack that shows the child which the control points at."""
+    stack = widgets.Stack(children, selected_index=getattr(control, trait))
+    widgets.jsdlink((control, trait), (stack, "selected_index"))
+    return stack
+
+
+def _with_readout(chooser: widgets.Widget) -> widgets.Widget:
+    """A slider beside its value. Its own readout would invite typing, and then ignore it."""
+    if not isinstance(chooser, widgets.SelectionSlider):
+        return chooser
+    labels = [widgets.Label(text) for text in chooser.options]
+    return widgets.HBox([chooser, _switch(labels, chooser, "index")], layout={"width": "310px"})
 
 
 def _row(children: Iterable[widgets.Widget]) -> widgets.Box:
     """Controls side by side, wrapped on a narrow screen."""
-    return widgets.Box(list(children), layout={"flex_flow": "row wrap"})
+    return widgets.Box(list(map(_with_readout, children)), layout={"flex_flow": "row wrap"})
 
 # %% ../../nbs/8_internals/77_explorer.ipynb #a319f4d7
 def _player(steps: int) -> widgets.Box:
@@ -88,14 +100,7 @@ def _image(png: bytes) -> widgets.Image:
     """A frame that shrinks to fit the screen."""
     return widgets.Image(value=png, layout={"max_width": "100%", "align_self": "flex-start", "margin": "0"})
 
-# %% ../../nbs/8_internals/77_explorer.ipynb #bc9e695e
-def _switch(children: list[widgets.Widget], control: widgets.Widget, trait: str) -> widgets.Stack:
-    """A stack that shows the child which the control points at."""
-    stack = widgets.Stack(children, selected_index=getattr(control, trait))
-    widgets.jsdlink((control, trait), (stack, "selected_index"))
-    return stack
-
-
+# %% ../../nbs/8_internals/77_explorer.ipynb #1e50fb85
 def _film(frames: list[bytes]) -> widgets.Widget:
     """The frames under a player, unless there is only one."""
     if len(frames) == 1:
@@ -103,14 +108,10 @@ def _film(frames: list[bytes]) -> widgets.Widget:
     player = _player(len(frames))
     return widgets.VBox([player, _switch([*map(_image, frames)], player.children[0], "value")])
 
-# %% ../../nbs/8_internals/77_explorer.ipynb #23e3748c
+# %% ../../nbs/8_internals/77_explorer.ipynb #5aaff67d
 @dataclass(frozen=True, repr=False)
 class Explorer:
-    """A figure with controls. Make it the last line of a cell to see it.
-
-    `draw(figure, **settings)` fills an empty figure of `size` inches, given a value for each control.
-    If `steps(**settings)` is given, it counts the frames of a process, and `draw` also receives `step`.
-    """
+    """A figure with controls. Make it the last line of a cell to see it."""
 
     draw: Callable[..., None]
     controls: Mapping[str, Control]
@@ -198,3 +199,31 @@ class Explorer:
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         widget = self.recorded() if os.environ.get("HDCML_RECORD") else self.live()
         return widget._repr_mimebundle_() | {"text/plain": f"{self}: run this cell for the controls"}
+
+# %% ../../nbs/8_internals/77_explorer.ipynb #7e90d927
+# Reference
+from ..docstrings import explain
+
+explain(
+    Control,
+    label="The text beside the control.",
+    options="The values that it offers in a notebook.",
+    recorded="Those of the options that a static page offers. The control starts at the first.",
+    slider="Show a slider in place of a menu.",
+    Raises={ValueError: "If `recorded` is empty, repeats a value, or holds one that is no option."},
+)
+explain(
+    Explorer,
+    draw="`draw(figure, **settings)` fills an empty figure, given a value for each control.",
+    controls="The `Control` of each setting, by the setting's name.",
+    size="The figure's width and height in inches.",
+    steps="`steps(**settings)` counts the frames of a process. With it, `draw` also receives `step`.",
+)
+_FRAME: dict = {
+    "settings": "A value for any of the controls, and `step` for a process.",
+    "Raises": {TypeError: "If there is no such setting.", ValueError: "If a value is not offered."},
+}
+explain(Explorer.still, Returns="The figure.", **_FRAME)
+explain(Explorer.frame, small="Use 128 colours and compress hard.", Returns="The PNG file.", **_FRAME)
+explain(Explorer.live, Returns="The controls and the picture.")
+explain(Explorer.recorded, Returns="The controls and every recorded picture.")

@@ -127,3 +127,40 @@ def train_rings(
     check_size(vectors * d * np.float32().itemsize, "these rings", "use fewer rings or a lower d")
     seeds = as_rng(rng).integers(2**63, size=len(names)).tolist()
     return {name: train_ring(d, pegs, rule=rule, rng=seed) for name, seed in zip(names, seeds, strict=True)}
+
+# %% ../../nbs/3_hanoi/01_puzzle.ipynb #9a041701
+# Reference
+from ..docstrings import explain
+
+_PUZZLE: dict = {
+    "rings": "How many rings the puzzle has.",
+    "pegs": "How many pegs the puzzle has.",
+    "rule": "The rule by which a ring's CML plans, as in `CML.train`.",
+    "Raises": {ValueError: "If a number is out of range, or the result would be too large."},
+}
+_PEG: dict = {"peg": "A peg, counted from 1.", "Raises": {ValueError: "If there is no such peg."}}
+explain(Move, ring="The ring's index.", source="The peg that it leaves.", target="The peg that it goes to.")
+explain(
+    is_legal,
+    before="A state, in any form that `as_state` reads.",
+    after="Another such state.",
+    pegs=_PUZZLE["pegs"],
+    Returns="True if exactly one ring moves, from the top of a peg onto no smaller ring.",
+    Raises={ValueError: "If a state is malformed, or the two have different numbers of rings."},
+    Examples="""
+    >>> hd.is_legal("111", "112"), hd.is_legal("111", "211")
+    (True, False)""",
+)
+explain(hanoi_graph, Returns="A graph whose nodes are tuples of pegs, largest ring first.", **_PUZZLE)
+explain(
+    Ring,
+    graph="The ring's own graph.",
+    cml="A CML of that graph.",
+    pegs="The node that stands for each peg.",
+    Raises={ValueError: "If the pegs are not different nodes of the CML."},
+)
+explain(Ring.node, Returns="The node of the ring's graph that stands for the peg.", **_PEG)
+explain(Ring.peg, node="A node of the ring's graph.", Returns="The peg, counted from 1, or None.")
+explain(Ring.vector, Returns="That node's state vector, `(d,)`.", **_PEG)
+explain(train_ring, Returns="The graph, its CML and its pegs.", **_PUZZLE)
+explain(train_rings, Returns="Each ring by name: large, medium and small if there are three.", **_PUZZLE)

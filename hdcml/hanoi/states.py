@@ -64,12 +64,12 @@ def _entries(state: Any, pegs: int, name: str) -> Sequence[Hashable]:
         return [as_label(entry) for entry in islice(value, MAX_RINGS + 1)]
     raise TypeError(f"{name} must give the peg of each ring, like '132' or (1, 3, 2); got {brief(state)}")
 
-# %% ../../nbs/8_internals/25_hanoi_states.ipynb #1f9577b2
+# %% ../../nbs/8_internals/25_hanoi_states.ipynb #ebfa3681
 def as_state(state: object, pegs: int = 3, name: str = "state") -> State:
     """Read a state of the Tower of Hanoi as the tuple of its rings' pegs, largest ring first.
 
     "132", "1,3,2", "1 3 2", 132, [1, 3, 2] and {"large": 1, "medium": 3, "small": 2} are all (1, 3, 2),
-    and so are arrays, tensors and rows of a table. `name` is what an error calls the state.
+    and so are arrays, tensors and rows of a table.
     """
     pegs = as_pegs(pegs)
     entries = _entries(state, pegs, name)
@@ -94,3 +94,19 @@ def as_states(start: object, goal: object, pegs: int = 3) -> tuple[State, State]
             f"has {len(last)}: give a peg for every ring in both"
         )
     return first, last
+
+# %% ../../nbs/8_internals/25_hanoi_states.ipynb #bdaff099
+# Reference
+from ..docstrings import explain
+
+explain(
+    as_state,
+    state="The peg of each ring.",
+    pegs="How many pegs the puzzle has.",
+    name="What an error calls the state.",
+    Returns="The pegs, counted from 1.",
+    Raises={ValueError: "If a peg does not exist, or the text is ambiguous."},
+    Examples="""
+    >>> hd.as_state("1-3-2")
+    (1, 3, 2)""",
+)

@@ -32,3 +32,15 @@ def plot_similarity(
         ax.set_yticks(range(n), names, fontsize=size)
     ax.set_title(as_text(title))
     return ax
+
+# %% ../../nbs/8_internals/07_similarity_plots.ipynb #a2b8a26b
+# Reference
+from ..docstrings import explain
+
+explain(
+    plot_similarity,
+    vectors="A codebook or a dict, whose labels name the rows if there are at most 30; or a batch, `(n, d)`.",
+    title="Plain text above the plot.",
+    Returns="The axes.",
+    Raises={ValueError: "If there are no vectors, or more than 5,000."},
+)

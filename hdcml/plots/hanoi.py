@@ -119,3 +119,39 @@ def plot_ring(
         _circle(ax, pos[current], 330)
     ax.margins(0.15)
     return ax
+
+# %% ../../nbs/8_internals/27_hanoi_plots.ipynb #dcdba4b5
+# Reference
+from ..docstrings import explain
+
+_PUZZLE: dict = {"rings": "How many rings the puzzle has.", "pegs": "How many pegs the puzzle has."}
+explain(
+    plot_pegs,
+    state="A state, in any form that `as_state` reads.",
+    Returns="The axes.",
+    Raises={ValueError: "If `state` is no state of such a puzzle."},
+    **_PUZZLE,
+)
+explain(
+    hanoi_layout,
+    Returns="The x and y of each state.",
+    Raises={ValueError: "If there are too many states to draw."},
+    **_PUZZLE,
+)
+explain(
+    plot_hanoi_graph,
+    path="States in order, such as `solution.states`.",
+    current="A state to circle.",
+    Returns="The axes.",
+    Raises={ValueError: "If there are too many states to draw, or a state has another number of rings."},
+    **_PUZZLE,
+)
+explain(
+    plot_ring,
+    ring="A trained `Ring`.",
+    path="Nodes of the ring's graph, in order.",
+    current="A node to circle.",
+    color="The colour of the pegs.",
+    Returns="The axes.",
+    Raises={KeyError: "If a node is not in the ring's graph."},
+)

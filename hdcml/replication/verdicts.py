@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['SECOND_READING', 'TRIALS', 'HALF_A_DIGIT', 'Claim', 'Findings', 'compare']
 
-# %% ../../nbs/8_internals/28_verdicts.ipynb #23b9246d
+# %% ../../nbs/8_internals/28_verdicts.ipynb #2890cd13
+import re
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -31,13 +32,22 @@ class Claim(NamedTuple):
 
 SECOND_READING = "A second reading, chosen knowing the paper's figure: it may explain, but not confirm it."
 
-# %% ../../nbs/8_internals/28_verdicts.ipynb #6a59d2ae
+# %% ../../nbs/8_internals/28_verdicts.ipynb #02aa365b
 _SPELLED = str.maketrans({"δ": "delta", "θ": "theta", "φ": "phi", "Σ": "Sigma", "±": "+/-", "×": "x"})
 
 
 def _plain(value: object) -> str:
     text = f"{value:.3f}" if isinstance(value, float) else str(value)
     return text.translate(_SPELLED).encode("ascii", "backslashreplace").decode()
+
+
+def _narrow(table: pd.DataFrame) -> pd.DataFrame:
+    "A table of verdicts in four columns, which fit a phone."
+    if "paper ±" not in table:
+        return table
+    figure = "{:.3f} ±\N{NO-BREAK SPACE}{:.3f}".format
+    columns = {who: list(map(figure, table[who], table[f"{who} ±"])) for who in ("paper", "ours")}
+    return pd.DataFrame({"claim": table.model + ": " + table.quantity, **columns, "verdict": table.verdict})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,9 +66,11 @@ class Findings:
         return "\n  ".join([_plain(self.title), *lines, *notes])
 
     def _repr_html_(self) -> str:
-        rows = list(self.table.itertuples(index=False))
-        notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in self.notes)
-        return html_table(list(self.table), rows, self.title, len(rows)) + notes
+        table, name = _narrow(self.table), re.sub(r"\W+", "-", self.title.partition(":")[0].lower())
+        html = html_table(list(table), list(table.itertuples(index=False)), self.title, len(table))
+        html = re.sub(r"\(([a-z])\)(?=</td>)", rf'<a href="#{name}-\1">(\1)</a>', html)
+        notes = (f'<p id="{name}-{note[1]}"><small>{escape(note)}</small></p>' for note in self.notes)
+        return f'<div class="findings">{html}{"".join(notes)}</div>'
 
 # %% ../../nbs/8_internals/28_verdicts.ipynb #04298663
 TRIALS = 50  # the paper's, for every experiment

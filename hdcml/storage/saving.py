@@ -97,49 +97,16 @@ def _as_path(path: str | os.PathLike[str]) -> Path:
     check_kind(path, "path", str | os.PathLike, "a file name or a Path")
     return Path(path).expanduser()
 
-# %% ../../nbs/8_internals/81_fields.ipynb #efa74526
+# %% ../../nbs/8_internals/81_fields.ipynb #b5e71ce0
 def save(obj: object, path: str | os.PathLike[str]) -> None:
-    """Write an object, with all its parts, to one file. A failed save leaves the old file whole.
-
-    Parameters
-    ----------
-    obj
-        A codebook, a CML, an encoder, prototypes, a schema memory, an orchestration, a trace or an agent.
-    path
-        The file's name, taken exactly as given.
-
-    Raises
-    ------
-    TypeError
-        If `obj` is anything else.
-    OSError
-        If the file cannot be written.
-    """
+    "Write an object, with all its parts, to one file. A failed save leaves the old file whole."
     if (fields := _fields_of(obj)) is None:
         raise TypeError(f"save(obj, path) takes one of hdcml's objects, such as a CML, not {brief(obj)}")
     write_archive(_as_path(path), fields, _fields_of)
 
 
 def load(path: str | os.PathLike[str], *, allow_pickle: bool = False, **given: Any) -> Any:
-    """The object that `save` wrote.
-
-    Parameters
-    ----------
-    path
-        The file's name.
-    allow_pickle
-        Open the file even if it holds values that only pickle could store. A pickle can run any code,
-        so allow it only for a file that you trust.
-    **given
-        What the object needs and a file does not hold: for an agent, its `perceive`.
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, is from a newer release, or holds a pickle that was not allowed.
-    TypeError
-        If something in `given` is missing or not needed.
-    """
+    "The object that `save` wrote."
     check_kind(allow_pickle, "allow_pickle", bool | np.bool_, "True or False")
     fields = read_archive(path := _as_path(path), _build, allow_pickle)
     with refusing(path):
@@ -149,3 +116,31 @@ def load(path: str | os.PathLike[str], *, allow_pickle: bool = False, **given: A
         raise TypeError(f"{path} holds a {fields['kind']}; open it with load({call}), not with {[*given]}")
     with refusing(path):
         return _build(fields | given)
+
+# %% ../../nbs/8_internals/81_fields.ipynb #3ed031aa
+# Reference
+from ..docstrings import explain
+
+explain(
+    save,
+    obj="A codebook, a CML, an encoder, prototypes, a schema memory, an orchestration, a trace or an agent.",
+    path="The file's name, taken exactly as given.",
+    Raises={TypeError: "If `obj` is anything else.", OSError: "If the file cannot be written."},
+    Examples="""
+    >>> hd.save(hd.CML.from_graph(nx.path_graph(3), rng=0), "corridor.hdcml")
+    >>> hd.load("corridor.hdcml").plan(0, 2).nodes
+    [0, 1, 2]""",
+)
+explain(
+    load,
+    path="The file's name.",
+    allow_pickle="Open the file even if it holds values that only pickle could store. A pickle can run any "
+    "code, so allow it only for a file that you trust.",
+    given="What the object needs and a file does not hold: for an agent, its `perceive`.",
+    Returns="An object that behaves as the saved one did.",
+    Raises={
+        ValueError: "If the file is damaged or too new, or holds a pickle that was not allowed.",
+        TypeError: "If something in `given` is missing or not needed.",
+        OSError: "If the file cannot be read.",
+    },
+)
