@@ -88,14 +88,15 @@ def normalize(x: ArrayLike) -> np.ndarray:
     rows = rescaled(x)
     return (rows / lengths(rows)[:, None]).reshape(x.shape)
 
-# %% ../nbs/1_algebra/01_operations.ipynb #fbb7ce22
+# %% ../nbs/1_algebra/01_operations.ipynb #e5bcaff2
 # Reference
 from .docstrings import explain
 
 _VECTORS = "A vector, `(d,)`, or a batch of them, `(n, d)`."
 _TERMS = "The `n` terms, as a list of vectors or an array of shape `(..., n, d)`."
-_BAD = {ValueError: "If the dimensions differ, or an entry is not finite."}
-_UNSIGNED = {ValueError: "If the dimensions differ, an entry is not finite, or a vector is all 0s and 1s."}
+_BAD: dict = {ValueError: "If the dimensions differ, or an entry is not finite."}
+_BINARY: dict = {TypeError: "If a vector holds booleans, or only 0s and 1s."}
+_UNSIGNED: dict = {**_BAD, **_BINARY}
 explain(
     random_vectors,
     n="How many vectors.",
@@ -150,6 +151,6 @@ explain(
     x=_VECTORS,
     fraction="From 0 to 1. The copy has a similarity of 1 − 2 × `fraction` to a bipolar `x`.",
     Returns="The damaged copy.",
-    Raises={ValueError: "If `fraction` is out of range, or a vector is all 0s and 1s."},
+    Raises={ValueError: "If `fraction` is out of range.", **_BINARY},
 )
 explain(normalize, x=_VECTORS, Returns="The scaled copy, as floats.", Raises=_BAD)

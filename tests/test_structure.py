@@ -59,7 +59,7 @@ LAYERS = [
 ]
 LAYER = {part: height for height, parts in enumerate(LAYERS) for part in parts}
 IMPORTS = nx.DiGraph(
-    (module, name) for module in MODULES for name in imports(module) if name.partition(".")[0] == "hdcml"
+    (module, name) for module in MODULES for name in imports(module) if name.startswith("hdcml.")
 )
 
 
@@ -103,6 +103,18 @@ def test_public_names_load_and_are_documented(name):
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebooks_are_small_and_their_links_lead_somewhere(path):
     text = path.read_text("utf-8")
-    assert len(text) < 500_000 and "widgets" not in json.loads(text)["metadata"]
+    assert len(text) < 500_000 and "widgets" not in json.loads(text)["metadata"] and "widget-view" not in text
     links = re.findall(r"\]\((?!https?:)([^)#\s]+)[^)]*\)", "\n".join(cells(path, "markdown")))
     assert [link for link in links if not (path.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_every_figure_has_an_alternative_text(path):
+    notebook = json.loads(path.read_text("utf-8"))
+    drawn = [
+        c["source"]
+        for c in notebook["cells"]
+        for o in c.get("outputs", [])
+        if "image/png" in o.get("data", {})
+    ]
+    assert [source[0] for source in drawn if not re.search(r"#\| (fig-alt|hide)", "".join(source))] == []

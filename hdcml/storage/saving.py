@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['save', 'load']
 
-# %% ../../nbs/8_internals/81_fields.ipynb #3c61b28c
+# %% ../../nbs/8_internals/81_fields.ipynb #85a559ff
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -17,9 +17,6 @@ import hdcml
 from ..checks import as_dimension, brief, check_kind
 from ..cml.module import CML
 from ..codebook import Codebook
-from ..schemas.encoder import SchemaEncoder
-from ..schemas.memory import SchemaMemory
-from ..schemas.schema import Schema
 from .archive import Fields, read_archive, refusing, write_archive
 from ..stores import BitStore
 
@@ -48,33 +45,10 @@ def _cml(fields: Fields) -> CML:
     states = _codebook(fields)
     return CML.from_data(states, **fields)
 
-# %% ../../nbs/8_internals/81_fields.ipynb #2fdbe2eb
-def _memory_fields(memory: SchemaMemory) -> Fields:
-    schemas = tuple((s.context, s.action, s.result, s.neighbors, s.successes, s.trials) for s in memory)
-    encoder = memory.encoder
-    return {
-        "d": encoder.d,
-        "seed": encoder.seed,
-        "ranges": dict(encoder.ranges),
-        "periods": dict(encoder.periods),
-        "vocabulary": encoder.vocabulary.entries(),
-        "tolerance": memory.tolerance,
-        "min_similarity": memory.min_similarity,
-        "schemas": schemas,
-    }
-
-
-def _memory(fields: Fields) -> SchemaMemory:
-    encoder = SchemaEncoder(fields["d"], fields["ranges"], fields["periods"], rng=fields["seed"])
-    encoder.vocabulary.restore(fields["vocabulary"])
-    schemas = [Schema(*parts) for parts in fields["schemas"]]
-    return SchemaMemory(encoder, schemas, fields["tolerance"], fields["min_similarity"])
-
-# %% ../../nbs/8_internals/81_fields.ipynb #714be6dc
+# %% ../../nbs/8_internals/81_fields.ipynb #10fd8efb
 _FORMS: dict[type, tuple[Callable[[Any], Fields], Callable[[Fields], Any]]] = {
     Codebook: (_codebook_fields, _codebook),
     CML: (_cml_fields, _cml),
-    SchemaMemory: (_memory_fields, _memory),
 }
 
 
