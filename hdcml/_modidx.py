@@ -1293,6 +1293,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                       'hdcml/senses/prototypes.py'),
                                          'hdcml.senses.prototypes.Prototypes.to_data': ( '8_internals/prototypes.html#prototypes.to_data',
                                                                                          'hdcml/senses/prototypes.py'),
+                                         'hdcml.senses.prototypes._as_examples': ( '8_internals/prototypes.html#_as_examples',
+                                                                                   'hdcml/senses/prototypes.py'),
                                          'hdcml.senses.prototypes._as_owner': ( '8_internals/prototypes.html#_as_owner',
                                                                                 'hdcml/senses/prototypes.py')},
             'hdcml.senses.samples': { 'hdcml.senses.samples.SampleLayout': ( '8_internals/samples.html#samplelayout',

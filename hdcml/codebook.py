@@ -56,15 +56,9 @@ class Match:
 ROUNDING = 1e-6  # of a similarity that was worked out in float32, and then given as a threshold
 HAIR = 1e-14  # a match beats its floor by this much, or is this close to an exact copy
 
-# %% ../nbs/1_algebra/02_cleanup.ipynb #e310107c
+# %% ../nbs/1_algebra/02_cleanup.ipynb #7d318c8b
 class Codebook(Mapping[Hashable, np.ndarray]):
-    """A read-only mapping from labels to hypervectors, which cleans up noisy vectors.
-
-    Parameters
-    ----------
-    labels : iterable of hashables, or a mapping from labels to vectors
-    vectors : array of shape (n, d), unless `labels` is a mapping
-    """
+    "A read-only mapping from labels to hypervectors, which cleans up noisy vectors."
 
     def __init__(self, labels: Iterable[Hashable], vectors: ArrayLike | Store | None = None) -> None:
         self._rows, self._store = number_labels(labels), as_store(labels, vectors)
@@ -83,7 +77,7 @@ class Codebook(Mapping[Hashable, np.ndarray]):
         return cls(rows, BitStore(random_bits(len(rows), d, rng), d))
 
     def extended(self, labels: Iterable[Hashable], vectors: ArrayLike) -> "Codebook":
-        "A new codebook: this one, then the `(n, d)` `vectors` under `labels`. A known label is a ValueError."
+        "A new codebook with more items after these, for the price of one copy."
         book = Codebook(labels, as_vectors(vectors, "vectors", self.d, 2))
         if known := [label for label in book if label in self._rows]:
             raise ValueError(f"the label {brief(known[0])} is a duplicate; give each vector its own label")
@@ -225,3 +219,69 @@ class Codebook(Mapping[Hashable, np.ndarray]):
 
         rows = [(GAP, GAP) if i is GAP else (self.labels[i], start(i)) for i in shorten(range(len(self)), 9)]
         return html_table(["label", "vector"], rows, repr(self))
+
+# %% ../nbs/1_algebra/02_cleanup.ipynb #45edbf39
+# Reference
+from .docstrings import explain
+
+_QUERY: dict = {
+    "query": "One vector, of any real values.",
+    "queries": "A batch, `(m, d)`.",
+    "threshold": "The least similarity that counts as a match. None is the noise floor.",
+    "false_match_rate": "The allowed chance that an unrelated query matches. It sets the noise floor.",
+    "Raises": {ValueError: "If a query is not finite or has another dimension, or a number is out of range."},
+}
+_QUERIES: dict = _QUERY | {"query": "One vector, `(d,)`, or a batch, `(m, d)`."}
+_RATE: dict = {
+    "false_match_rate": _QUERY["false_match_rate"],
+    "Returns": "A similarity from 0 to 1.",
+    "Raises": {ValueError: "If a number is out of its range."},
+}
+explain(
+    noise_floor,
+    items="How many vectors the query is compared with.",
+    Examples="""
+    >>> round(hd.noise_floor(1000, items=27), 2)
+    0.14""",
+    **_RATE,
+)
+explain(Match, label="The label of the most similar item.", similarity="The cosine, from −1 to 1.")
+explain(
+    Codebook,
+    labels="Distinct hashable values in an order, or a mapping from labels to vectors.",
+    vectors="One row for each label, `(n, d)`, unless `labels` is a mapping.",
+    Raises={
+        ValueError: "If a label is repeated, or the vectors are not one finite row for each label.",
+        TypeError: "If the labels are a set or unhashable, or there are no vectors.",
+    },
+    Examples="""
+    >>> words = hd.Codebook.random(["red", "round", "sweet"], rng=0)
+    >>> words.cleanup(hd.flip(words["red"], 0.2, rng=1))
+    Match(label='red', similarity=0.6)""",
+)
+explain(
+    Codebook.random,
+    labels="Distinct hashable values, in an order.",
+    Returns="The codebook.",
+    Raises={ValueError: "If a label is repeated, or the codebook would take over 4 GiB."},
+)
+explain(
+    Codebook.extended,
+    labels="The labels of the new items.",
+    vectors="One row for each of them, `(n, d)`.",
+    Returns="The longer codebook, in which the old items keep their rows. This one is unchanged.",
+    Raises={ValueError: "If a label is known already, or the vectors have another dimension."},
+)
+explain(Codebook.cleanup, Returns="The label and its similarity, or None.", **_QUERY)
+explain(Codebook.cleanup_many, Returns="One answer for each query.", **_QUERY)
+explain(Codebook.threshold, **_RATE)
+explain(
+    Codebook.top,
+    k="How many items to return at most.",
+    Returns="The matches.",
+    **_QUERY | {"threshold": "The least similarity to return."},
+)
+explain(Codebook.nearest, Returns="The row numbers and the similarities.", **_QUERIES)
+explain(Codebook.similarities, Returns="Cosines, in the order of the labels.", **_QUERIES)
+explain(Codebook.index, label="One of the labels.", Returns="From 0.", Raises={KeyError: "If it is unknown."})
+explain(Codebook.row, i="From 0.", Returns="A copy, `(d,)`.", Raises={ValueError: "If there is no such row."})

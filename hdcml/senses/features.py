@@ -6,7 +6,7 @@
 __all__ = ['OF_TYPICAL', 'OF_NEAREST', 'WIDTH_SAMPLES', 'FARTHEST', 'feature_ranges', 'default_width', 'Stripes',
            'FeatureEncoder', 'NotFittedError']
 
-# %% ../../nbs/8_internals/83_features.ipynb #26db3e12
+# %% ../../nbs/8_internals/83_features.ipynb #e013236f
 import math
 from typing import Any, NamedTuple, Self
 
@@ -78,27 +78,9 @@ class Stripes(NamedTuple):
             vectors[block] = 1 - 2 * odd
         return vectors
 
-# %% ../../nbs/8_internals/83_features.ipynb #fbb7f994
+# %% ../../nbs/8_internals/83_features.ipynb #27f79a25
 class FeatureEncoder:
-    """Turns feature vectors into bipolar hypervectors, whose similarity falls with the features' distance.
-
-    Parameters
-    ----------
-    d : int
-        The dimension of the hypervectors.
-    width : float, optional
-        The distance at which similarity falls to a half; at twice that it is lost in the noise.
-        By default `fit` chooses it from the samples. The one in use is `width_`.
-    scale : bool
-        Measure each feature, and `width`, as a share of the feature's range. Turn this off
-        where the features have one unit already, as pixels and embeddings do.
-    rng : int or Generator, optional
-
-    Raises
-    ------
-    ValueError, TypeError
-        If `d` or `width` is not a positive number.
-    """
+    "Turns feature vectors into bipolar hypervectors, whose similarity falls with the features' distance."
 
     def __init__(
         self, d: int = 2048, width: float | None = None, *, scale: bool = True, rng: Seed = None
@@ -111,22 +93,7 @@ class FeatureEncoder:
         self._stripes: Stripes | None = None
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Measure the features' ranges, and draw the code. Vectors from an earlier fit no longer compare.
-
-        Parameters
-        ----------
-        X : array, DataFrame or tensor of shape (samples, features), or (samples, ...) for images
-        y : ignored
-
-        Returns
-        -------
-        The encoder.
-
-        Raises
-        ------
-        ValueError, TypeError
-            If `X` is no batch of finite numbers, or its samples are all alike and there is no `width`.
-        """
+        "Measure the features' ranges, and draw the code. Vectors from an earlier fit no longer compare."
         (x, layout), d, rng = as_samples(X), as_dimension(self.d), as_rng(self.rng)
         check_size(8 * x.shape[1] * d, "this encoder", "use fewer features or a lower d")
         as_number(max(-float(x.min()), float(x.max())), "the size of a feature", 0, 1e300)
@@ -139,28 +106,13 @@ class FeatureEncoder:
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """The hypervector of each sample.
-
-        Parameters
-        ----------
-        X : array, DataFrame or tensor
-            A batch like the one given to `fit`, or one sample. A table's columns are found by name.
-
-        Returns
-        -------
-        An `int8` array of ±1, `(samples, d)` for a batch and `(d,)` for one sample.
-
-        Raises
-        ------
-        ValueError, TypeError
-            Before `fit`, or if `X` has other features or holds anything but finite numbers.
-        """
+        "The hypervector of each sample."
         stripes = self._fitted()
         x = stripes.layout.read(X)
         return stripes.encode(x) if x.ndim == 2 else stripes.encode(x[None])[0]
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> np.ndarray:
-        "`fit` on the batch `X`, and return its `transform`; `y` is ignored."
+        "`fit`, then `transform`."
         return self.fit(X).transform(X)
 
     def _fitted(self) -> Stripes:
@@ -179,11 +131,11 @@ class FeatureEncoder:
         return len(self._fitted().centre)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        "The constructor's arguments, by name; `deep` is ignored."
+        "The constructor's arguments, for scikit-learn."
         return {"d": self.d, "width": self.width, "scale": self.scale, "rng": self.rng}
 
     def set_params(self, **params: Any) -> Self:
-        "Change the constructor's arguments, and return the encoder, which must then be fitted again."
+        "Change the constructor's arguments. The encoder must then be fitted again."
         for name in params:
             as_choice(name, "a parameter of FeatureEncoder", self.get_params())
         if params:
@@ -201,17 +153,17 @@ class FeatureEncoder:
     def to_data(self) -> dict[str, Any]:
         "What `hd.save` stores: the whole code, so that its vectors outlast any change to NumPy's generator."
         seed = self.rng if isinstance(self.rng, int | np.integer) else None
-        data = self.get_params() | {"rng": seed, "stripes": None}
+        data: dict[str, Any] = {"params": self.get_params() | {"rng": seed}}
         if stripes := self._stripes:
-            plain = {"layout": tuple(stripes.layout), "directions": stripes.directions.astype(np.float32)}
-            data["stripes"] = stripes._asdict() | plain
+            data |= stripes._asdict()
+            data |= {"layout": tuple(stripes.layout), "directions": stripes.directions.astype(np.float32)}
         return data
 
     @classmethod
-    def from_data(cls, stripes: dict[str, Any] | None, **params: Any) -> Self:
-        "The encoder that `to_data` described. Raises ValueError if the parts do not fit together."
+    def from_data(cls, params: dict[str, Any], **stripes: Any) -> Self:
+        "The encoder that `to_data` described."
         encoder = cls(**params)
-        encoder._stripes = None if stripes is None else _as_stripes(encoder.d, **stripes)
+        encoder._stripes = _as_stripes(encoder.d, **stripes) if stripes else None
         return encoder
 
     def __repr__(self) -> str:
@@ -234,3 +186,57 @@ def _as_stripes(d: int, layout: tuple[Any, Any], width: float, **arrays: np.ndar
         raise ValueError(f"the encoder's arrays do not describe {n} features at d = {d}")
     layout = SampleLayout(shape, columns and tuple(columns))
     return Stripes(layout=layout, width=as_number(width, "width", 1e-300), **arrays)
+
+# %% ../../nbs/8_internals/83_features.ipynb #1a6fe547
+# Reference
+from ..docstrings import explain
+
+_FIT: dict = {
+    "X": "The samples: an array, DataFrame or tensor of shape (samples, features), or (samples, ...) for "
+    "images. They need no labels.",
+    "y": "Ignored. A scikit-learn pipeline passes it.",
+    "Raises": {
+        ValueError: "If `X` is no batch of finite numbers, or its samples are all alike and `width` is None.",
+        TypeError: "If `X` holds text.",
+    },
+}
+explain(
+    FeatureEncoder,
+    width="The distance at which similarity falls to a half; at twice that it is lost in the noise. "
+    "By default `fit` chooses it from the samples.",
+    scale="Measure each feature, and `width`, as a share of the feature's range. Turn this off where the "
+    "features have one unit already, as pixels and embeddings do.",
+    Attributes={"width_": "The width in use.", "n_features_in_": "The number of features in a sample."},
+    Raises={ValueError: "If `d` or `width` is not positive."},
+    Examples="""
+    >>> sense = hd.FeatureEncoder(rng=0).fit([[3.1, 200], [3.3, 210], [5.9, 900], [6.0, 880]])
+    >>> small, similar, large = sense.transform([[3.1, 200], [3.2, 220], [6.0, 900]])
+    >>> hd.similarity(small, similar) > 0.8 > 0.2 > hd.similarity(small, large)
+    True""",
+)
+explain(FeatureEncoder.fit, Returns="The encoder.", **_FIT)
+explain(FeatureEncoder.fit_transform, Returns="The hypervectors, `(samples, d)`.", **_FIT)
+explain(
+    FeatureEncoder.transform,
+    X="A batch like the one given to `fit`, or one sample. A table's columns are found by name.",
+    Returns="Entries of ±1 as `int8`: `(samples, d)` for a batch, and `(d,)` for one sample.",
+    Raises={
+        ValueError: "Before `fit`, or if `X` has other features, a NaN or an infinity.",
+        TypeError: "If `X` holds text.",
+    },
+)
+explain(FeatureEncoder.get_params, deep="Ignored.", Returns="Each argument by its name.")
+explain(
+    FeatureEncoder.set_params,
+    params="New values for any of `d`, `width`, `scale` and `rng`.",
+    Returns="The encoder.",
+    Raises={ValueError: "If a name is unknown or a value is out of its range."},
+)
+explain(FeatureEncoder.to_data, Returns="The arguments of `from_data`.")
+explain(
+    FeatureEncoder.from_data,
+    params="The constructor's arguments.",
+    stripes="What `fit` found, if it was called.",
+    Returns="The encoder.",
+    Raises={ValueError: "If the parts do not fit together."},
+)

@@ -19,22 +19,11 @@ from ..codebook import Codebook, Match
 from ..display import html_table
 from ..labels import as_label, check_storable, is_missing
 
-# %% ../../nbs/8_internals/84_prototypes.ipynb #25f82c60
+# %% ../../nbs/8_internals/84_prototypes.ipynb #ba7d1233
 class Prototypes:
     """A dictionary that grows: it keeps examples under labels, and recognises a vector by the most similar.
 
     `len`, `in` and iteration are over the labels, and `known[label]` gives that label's examples.
-
-    Parameters
-    ----------
-    threshold : float, optional
-        A vector less similar than this to every example is new. By default it is the codebook's
-        noise floor, and at -1 nothing is new.
-
-    Raises
-    ------
-    ValueError, TypeError
-        If `threshold` is not a number from -1 to 1.
     """
 
     def __init__(self, threshold: float | None = None) -> None:
@@ -47,27 +36,12 @@ class Prototypes:
         self._lock = RLock()
 
     def add(self, label: Hashable, vectors: ArrayLike) -> Self:
-        """Keep one vector, or each of a batch, as an example of `label`.
-
-        Parameters
-        ----------
-        label : hashable, new or known
-        vectors : array of shape (d,) or (n, d)
-
-        Returns
-        -------
-        These prototypes, changed in place.
-
-        Raises
-        ------
-        ValueError, TypeError
-            If the label is missing or unhashable, or the vectors are not finite or of another dimension.
-        """
+        "Keep one vector, or each of a batch, as an example of `label`."
         batch = np.atleast_2d(as_vectors(vectors, "vectors"))
         return self._keep([_as_owner(label)] * len(batch), batch)
 
     def add_many(self, labels: Iterable[Hashable], vectors: ArrayLike) -> Self:
-        "`add` each row of the batch `vectors` under its own entry of `labels`; the two must be equally long."
+        "`add` each row of a batch under its own label."
         if (
             isinstance(labels, str | set | frozenset)
             or not isinstance(labels, Iterable)
@@ -81,13 +55,10 @@ class Prototypes:
 
     def _keep(self, labels: list[Hashable], vectors: np.ndarray) -> Self:
         with self._lock:
-            as_vectors(vectors, "vectors", self.d, 2)
-            if len(labels) != len(vectors):
+            if len(labels) != len(vectors := _as_examples(vectors, self.d)):
                 raise ValueError(
                     f"there are {len(labels)} labels for {len(vectors)} vectors; give one for each"
                 )
-            if not vectors.any(axis=1).all():
-                raise ValueError("a vector of zeros is similar to nothing, so it cannot be an example")
             if labels:
                 self._waiting.append(vectors.copy())
             for row, label in enumerate(labels, len(self._owners)):
@@ -105,55 +76,22 @@ class Prototypes:
             return self._book
 
     def cleanup(self, vector: ArrayLike, threshold: float | None = None) -> Match | None:
-        """Recognise a vector.
-
-        Parameters
-        ----------
-        vector : array of shape (d,)
-        threshold : float, optional
-            In place of the prototypes' own, for this call.
-
-        Returns
-        -------
-        The label of the most similar example with that similarity, or None for something new.
-
-        Raises
-        ------
-        ValueError, TypeError
-            If the vector is not finite or of another dimension.
-        """
+        "Recognise a vector: the label of the most similar example, or None for something new."
         return self.cleanup_many(as_vectors(vector, "the vector", ndim=1)[None], threshold)[0]
 
     def cleanup_many(self, vectors: ArrayLike, threshold: float | None = None) -> list[Match | None]:
-        "`cleanup` with this `threshold` for each row of the batch `vectors`, much faster than one at a time."
-        book = self._examples()
-        if book is None:
-            book = Codebook([], np.zeros((0, max(np.shape(vectors)[1:2] or (1,)))))
+        "`cleanup` for each row of a batch, much faster than one at a time."
+        if isinstance(vectors, list | tuple) and not vectors:
+            return []
+        book = self._examples() or Codebook([], as_vectors(vectors, "vectors", ndim=2)[:0])
         matches = book.cleanup_many(vectors, self.threshold if threshold is None else threshold)
         return [match and Match(self._owners[match.label], match.similarity) for match in matches]
 
     def name(self, vectors: ArrayLike) -> Any:
-        """Recognise each vector in turn, and keep any new one under a fresh label: "thing 0", "thing 1", ...
-
-        Parameters
-        ----------
-        vectors : array of shape (d,) or (n, d)
-
-        Returns
-        -------
-        The label of one vector, or a list of labels for a batch.
-
-        Raises
-        ------
-        ValueError, TypeError
-            If a vector is all zeros, not finite or of another dimension.
-        """
+        "Recognise each vector in turn, and keep a new one under a fresh label: `thing 0`, `thing 1`, ..."
         with self._lock:
-            vectors = as_vectors(vectors, "vectors", self.d)
-            batch = as_vectors(np.atleast_2d(vectors), "vectors", ndim=2)
-            if not batch.any(axis=1).all():
-                raise ValueError("a vector of zeros is similar to nothing, so it cannot be named")
-            names = [self._name(vector) for vector in batch]
+            vectors = as_vectors(vectors, "vectors")
+            names = [self._name(vector) for vector in _as_examples(vectors, self.d)]
         return names if vectors.ndim == 2 else names[0]
 
     def _name(self, vector: np.ndarray) -> Hashable:
@@ -165,23 +103,7 @@ class Prototypes:
         return label
 
     def merge(self, other: "Prototypes") -> "Prototypes":
-        """New prototypes that hold the examples of both, with this one's threshold.
-
-        Parameters
-        ----------
-        other : Prototypes
-            Its vectors must come from the same fitted encoder. Equal labels mean one thing, except those
-            that `name` made up: such a thing of `other` is recognised or named afresh.
-
-        Returns
-        -------
-        The merged prototypes. Neither of the two is changed.
-
-        Raises
-        ------
-        ValueError, TypeError
-            If `other` is no `Prototypes`, or has another dimension.
-        """
+        "New prototypes that hold the examples of both, with this one's threshold."
         check_kind(other, "other", Prototypes, "Prototypes")
         merged, other = self.from_data(**self.to_data()), self.from_data(**other.to_data())
         for label in sorted(other, key=other._invented.__contains__):  # the given labels first
@@ -224,12 +146,8 @@ class Prototypes:
         "What `hd.save` stores."
         with self._lock:
             invented = [label for label in self._rows if label in self._invented]
-            return {
-                "threshold": self.threshold,
-                "examples": self._examples(),
-                "owners": list(self._owners),
-                "invented": invented,
-            }
+            examples, owners = self._examples(), list(self._owners)
+        return {"threshold": self.threshold, "examples": examples, "owners": owners, "invented": invented}
 
     @classmethod
     def from_data(
@@ -239,10 +157,10 @@ class Prototypes:
         owners: list[Hashable],
         invented: list[Hashable],
     ) -> Self:
-        "The prototypes that `to_data` described. Raises ValueError if the parts do not fit together."
+        "The prototypes that `to_data` described."
         known = cls(threshold)
-        rows = examples.labels if isinstance(examples, Codebook) else () if examples is None else None
-        if rows != tuple(range(len(owners))) or not set(invented) <= set(owners):
+        check_kind(examples, "examples", Codebook | None, "a Codebook")
+        if list(examples or ()) != list(range(len(owners))) or not set(invented) <= set(owners):
             raise ValueError(f"the prototypes' {len(owners)} labels do not match their examples")
         known._book, known._owners, known._invented = examples or None, list(owners), set(invented)
         for row, label in enumerate(owners):
@@ -261,9 +179,79 @@ class Prototypes:
         )
 
 
+def _as_examples(vectors: np.ndarray, d: int | None) -> np.ndarray:
+    batch = as_vectors(np.atleast_2d(vectors), "vectors", d, 2)
+    if not batch.any(axis=1).all():
+        raise ValueError("a vector of zeros is similar to nothing, so it cannot be an example; leave it out")
+    return batch
+
+
 def _as_owner(label: object) -> Hashable:
     if is_missing(label := as_label(label)):
         raise ValueError(f"{brief(label)} cannot be a label; leave out the examples that have none")
     if type(label) not in (int, str):
         check_storable(label, "the label")
     return label
+
+# %% ../../nbs/8_internals/84_prototypes.ipynb #b774b117
+# Reference
+from ..docstrings import explain
+
+_BAD_VECTORS = "a vector is not finite, is all zeros, or has another dimension than the examples"
+_ADD: dict = {
+    "Returns": "These prototypes, changed in place.",
+    "Raises": {
+        ValueError: f"If a label is None or NaN, or {_BAD_VECTORS}.",
+        TypeError: "If a label is not hashable.",
+    },
+}
+_ASK: dict = {
+    "threshold": "In place of the prototypes' own, for this call.",
+    "Raises": {ValueError: "If a vector is not finite, or has another dimension than the examples."},
+}
+explain(
+    Prototypes,
+    threshold="A vector less similar than this to every example is new. By default it is the noise floor. "
+    "At 0.5 it is one `width` of a `FeatureEncoder`, and at −1 nothing is new.",
+    Attributes={"labels": "The labels, oldest first.", "d": "The dimension, or None while it is empty."},
+    Raises={ValueError: "If `threshold` is not from −1 to 1."},
+    Examples="""
+    >>> cup, key = hd.random_vectors(2, rng=0)
+    >>> known = hd.Prototypes().add("cup", cup)
+    >>> known.cleanup(hd.flip(cup, 0.1, rng=1)), known.cleanup(key), known.name(key)
+    (Match(label='cup', similarity=0.8), None, 'thing 0')""",
+)
+explain(
+    Prototypes.add, label="Any hashable value, new or known.", vectors="Of shape `(d,)` or `(n, d)`.", **_ADD
+)
+explain(Prototypes.add_many, labels="Exactly one label for each row.", vectors="Of shape `(n, d)`.", **_ADD)
+explain(
+    Prototypes.cleanup,
+    vector="Of shape `(d,)`.",
+    Returns="The label and the similarity, or None. Of equally similar examples the oldest wins.",
+    **_ASK,
+)
+explain(Prototypes.cleanup_many, vectors="Of shape `(n, d)`.", Returns="One answer for each row.", **_ASK)
+explain(
+    Prototypes.name,
+    vectors="Of shape `(d,)` or `(n, d)`.",
+    Returns="The label of one vector, or a list of labels for a batch.",
+    Raises={ValueError: f"If {_BAD_VECTORS}."},
+)
+explain(
+    Prototypes.merge,
+    other="Prototypes whose vectors come from the same fitted encoder. Equal labels mean one thing, except "
+    "those that `name` made up: such a thing of `other` is recognised or named afresh.",
+    Returns="The merger. Neither of the two is changed.",
+    Raises={ValueError: "If the dimensions differ.", TypeError: "If `other` is no `Prototypes`."},
+)
+explain(Prototypes.to_data, Returns="The arguments of `from_data`.")
+explain(
+    Prototypes.from_data,
+    threshold="As for the constructor.",
+    examples="The vectors, labelled 0, 1, 2, ..., or None if there are none.",
+    owners="The label of each example.",
+    invented="The labels that `name` made up.",
+    Returns="The prototypes.",
+    Raises={ValueError: "If the parts do not fit together."},
+)

@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['SampleLayout', 'as_samples']
 
-# %% ../../nbs/8_internals/82_samples.ipynb #d57f4cc4
+# %% ../../nbs/8_internals/82_samples.ipynb #ce34c37a
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..checks import as_vectors, brief
-from ..labels import as_label
+from ..labels import as_label, is_missing
 
-# %% ../../nbs/8_internals/82_samples.ipynb #f0c83678
+# %% ../../nbs/8_internals/82_samples.ipynb #609a860b
 def _is_table(X: object) -> bool:
     return hasattr(X, "iloc") and hasattr(X, "columns")
 
@@ -40,14 +40,14 @@ def _feature_numbers(X: Any) -> np.ndarray:
         raise TypeError("X is a sparse matrix; pass X.toarray()")
     if hasattr(X, "detach"):  # a tensor may carry gradients, lie on a GPU or have a type that NumPy lacks
         X = X.detach().cpu().double()
-    if isinstance(X, Iterator | list | tuple):
+    if isinstance(X, list | tuple):
         X = [_feature_numbers(x) if hasattr(x, "detach") else x for x in X]
     try:
         array = np.asanyarray(X)
     except ValueError:
         raise ValueError(f"the samples of X must all have the same features, unlike {brief(X)}") from None
-    if array.dtype == object and None in array:
-        raise ValueError("X holds None; replace missing entries, as you would NaN")
+    if array.dtype == object and any(map(is_missing, array.flat)):
+        raise ValueError("X holds None or NaN; fill the missing entries in, or leave their samples out")
     return as_vectors(array.view(np.int8) if array.dtype == bool else array, "X")
 
 # %% ../../nbs/8_internals/82_samples.ipynb #3df52612
