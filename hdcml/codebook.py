@@ -279,7 +279,9 @@ explain(
     Codebook.top,
     k="How many items to return at most.",
     Returns="The matches.",
-    **_QUERY | {"threshold": "The least similarity to return."},
+    query=_QUERY["query"],
+    threshold="The least similarity to return.",
+    Raises=_QUERY["Raises"],
 )
 explain(Codebook.nearest, Returns="The row numbers and the similarities.", **_QUERIES)
 explain(Codebook.similarities, Returns="Cosines, in the order of the labels.", **_QUERIES)

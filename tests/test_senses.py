@@ -94,8 +94,17 @@ def test_units_do_not_matter():
 
 @pytest.mark.parametrize(
     "spell",
-    [np.ndarray.tolist, np.asfortranarray, pd.DataFrame, np.float32, np.uint8, lambda X: X.astype(object)]
-    + [lambda X: pd.DataFrame(X).convert_dtypes(), lambda X: X.reshape(-1, 8, 8), list],
+    [
+        np.ndarray.tolist,
+        np.asfortranarray,
+        pd.DataFrame,
+        np.float32,
+        np.uint8,
+        lambda X: X.astype(object),
+        lambda X: pd.DataFrame(X).convert_dtypes(),
+        lambda X: X.reshape(-1, 8, 8),
+        list,
+    ],
 )
 def test_any_spelling_of_the_samples_gives_the_same_vectors(spell):
     X = DIGITS[:40]
@@ -253,9 +262,12 @@ def test_copies_carry_on(way, tmp_path):
         hd.Prototypes(0.4).add((1, 2), CUP),
     )
     assert np.array_equal(way(sense, path).transform(PENGUINS), sense.transform(SIZES))
-    assert way(hd.FeatureEncoder(64, 0.5, rng=3), path).get_params() == dict(
-        d=64, width=0.5, scale=True, rng=3
-    )
+    assert way(hd.FeatureEncoder(64, 0.5, rng=3), path).get_params() == {
+        "d": 64,
+        "width": 0.5,
+        "scale": True,
+        "rng": 3,
+    }
     known.name(KEY)
     again = way(known, path)
     assert again.name([CUP, KEY, HAT]) == [(1, 2), "thing 0", "thing 1"] and again.threshold == 0.4
@@ -264,8 +276,14 @@ def test_copies_carry_on(way, tmp_path):
 
 @pytest.mark.parametrize(
     ("make", "damage"),
-    [(fitted, {"phases": np.ones(3)}), (fitted, {"units": np.zeros(4)}), (fitted, {"width": -1})]
-    + [(cups, {"owners": []}), (cups, {"examples": None}), (cups, {"invented": ["key"]})],
+    [
+        (fitted, {"phases": np.ones(3)}),
+        (fitted, {"units": np.zeros(4)}),
+        (fitted, {"width": -1}),
+        (cups, {"owners": []}),
+        (cups, {"examples": None}),
+        (cups, {"invented": ["key"]}),
+    ],
 )
 def test_damaged_data_is_refused(make, damage):
     with pytest.raises(ValueError):
