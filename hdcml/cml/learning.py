@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['CognitiveMap', 'learn_map']
 
-# %% ../../nbs/2_cml/01_learning.ipynb #f98c43c4
+# %% ../../nbs/2_cml/01_learning.ipynb #aa8115d9
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -14,48 +15,80 @@ from scipy import sparse
 from ..algebra import normalize
 from ..checks import Seed, as_rng, check_size
 from .graph import Transitions
+from .prediction import Rows, predict, read_only
 from .training import ORTHOGONAL, Regime, run_epochs
 from ..codebook import Codebook
 from ..kernels import frozen
 
-# %% ../../nbs/2_cml/01_learning.ipynb #82b5615a
+# %% ../../nbs/2_cml/01_learning.ipynb #ca158efe
 @dataclass(frozen=True, eq=False, repr=False)
 class CognitiveMap:
-    "A graph and its state vectors, with actions that were `learned` or else follow from eq. 15."
+    "A graph and its state vectors, with actions that were learned or else follow from eq. 15."
 
     graph: Transitions
     states: Codebook
-    learned: np.ndarray | None = None  # a row for each action
+    vectors: Rows | None = None  # the learned vector of each action
     history: np.ndarray = field(default_factory=lambda: np.zeros(0))  # the error before each epoch
+    prescribed: bool = False  # the states were given, and count at unit length
+    smooth: bool = False  # the states were trained to resemble their neighbours
+    verified: bool = False  # the matrices are known to predict the graph
+
+    @property
+    def learned(self) -> np.ndarray | None:
+        "The learned actions as one array, `(e, d)`."
+        return None if self.vectors is None else np.asarray(self.vectors).reshape(-1, self.states.d)
+
+    def rows(self, nodes: np.ndarray | slice) -> np.ndarray:
+        "The states of some nodes: as learned, or else at unit length (eq. 5)."
+        rows = self.states.store.row(nodes).astype(float)
+        return normalize(rows) if self.vectors is None or self.prescribed else rows
 
     @property
     def S(self) -> np.ndarray:
-        "The state matrix, `(d, n)`: as learned, or else with unit columns (eq. 5)."
+        "The state matrix, `(d, n)`."
         check_size(8 * self.graph.n * self.states.d, "the state matrix", "read single states from cml.states")
-        rows = self.states.vectors.astype(float)
-        return (normalize(rows) if self.learned is None else rows).T
+        return read_only(self.rows(slice(None)).T)
 
     @property
     def A(self) -> np.ndarray:
         "The action matrix, `(d, e)`: as learned, or else by eq. 15."
         check_size(16 * self.graph.e * self.states.d, "the action matrix", "subtract two of cml.states")
-        if self.learned is not None:
-            return self.learned.T.astype(float)
-        S = self.S
-        return S[:, self.graph.heads] - S[:, self.graph.tails]
+        if (learned := self.learned) is not None:
+            return read_only(learned.T.astype(float))
+        S = self.S.T
+        return read_only((self.graph.chances @ S - S[self.graph.tails]).T)
 
     @property
     def G(self) -> sparse.csr_array:
         "The gating matrix, `(e, n)` and sparse: 1 where an action is available at a node."
-        return sparse.eye_array(self.graph.n, format="csr")[self.graph.tails]
+        gates = sparse.eye_array(self.graph.n, format="csr")[self.graph.tails]
+        read_only(gates.data)
+        return gates
 
-# %% ../../nbs/2_cml/01_learning.ipynb #96b46d76
-def learn_map(graph: Transitions, d: int, regime: Regime = ORTHOGONAL, *, rng: Seed = None) -> CognitiveMap:
-    "Learn state and action vectors of length `d` by the delta rule (eqs. 3-5), from a random start."
+    @cached_property
+    def predicted(self) -> Transitions:
+        "The graph as the matrices have it: each action leads to the cleanup of s + a (eq. 2)."
+        if self.verified or (learned := self.learned) is None:  # eq. 15 is exact
+            return self.graph
+        return predict(self.graph, self.states, self.rows(slice(None)), learned)
+
+# %% ../../nbs/2_cml/01_learning.ipynb #a8317ab4
+def learn_map(
+    graph: Transitions,
+    d: int,
+    regime: Regime = ORTHOGONAL,
+    states: Codebook | None = None,
+    *,
+    rng: Seed = None,
+) -> CognitiveMap:
+    "Learn vectors of length `d` by the delta rule (eqs. 3-5): the actions, and the `states` unless given."
     remedy = "calculate the CML with from_graph or from_transitions, or use a lower d"
     check_size(4 * d * (3 * graph.e + 8 * graph.n), f"training {graph.e:,} actions at d = {d:,}", remedy)
     rng = as_rng(rng)
     S = regime.state_scale * rng.standard_normal((graph.n, d), np.float32)
     A = regime.action_scale * rng.standard_normal((graph.e, d), np.float32)
-    history = run_epochs(graph, S, A, regime)
-    return CognitiveMap(graph, Codebook(graph.nodes, S), A, frozen(history))
+    if states is not None:
+        S[:], regime = normalize(states.vectors), regime._replace(state_rate=0)
+    history = frozen(run_epochs(graph, S, A, regime))
+    book = Codebook(graph.nodes, S) if states is None else states
+    return CognitiveMap(graph, book, A, history, prescribed=book is states, smooth=not regime.unit_states)

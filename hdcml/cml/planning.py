@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['Chooser', 'Node', 'Choice', 'winner_takes_all', 'Rule', 'LinearRule', 'Pseudoinverse', 'SignedPseudoinverse',
-           'follow', 'actions_to', 'make_plan', 'Hebbian']
+           'follow', 'make_plan', 'Hebbian']
 
-# %% ../../nbs/2_cml/02_planning.ipynb #5e230053
+# %% ../../nbs/2_cml/02_planning.ipynb #178f6707
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,9 +15,11 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from .graph import Transitions
-from .learning import CognitiveMap
+from .learning import CognitiveMap, learn_map
 from .plans import Plan, PlanningError, as_plan, as_utilities, failure
+from .prediction import seed_of
 from .readout import Readout, directions, pseudoinverse
+from .training import SMOOTH
 
 # %% ../../nbs/2_cml/02_planning.ipynb #1e9127c2
 def winner_takes_all(graph: Transitions, utility: np.ndarray, node: int) -> int | None:
@@ -25,15 +27,17 @@ def winner_takes_all(graph: Transitions, utility: np.ndarray, node: int) -> int 
     first, last = graph.offsets[node], graph.offsets[node + 1]
     return int(first + utility[first:last].argmax()) if last > first else None
 
-# %% ../../nbs/2_cml/02_planning.ipynb #9f738b1e
+# %% ../../nbs/2_cml/02_planning.ipynb #ae3c74d8
 Chooser: TypeAlias = Callable[[int], int | None]
 
 
 class Rule(ABC):
     "A way to value the actions of a map. Nodes and actions are given by number."
 
+    is_default = False  # nobody asked for it, so another may take over when the map changes
+
     def __init__(self, cognitive_map: CognitiveMap) -> None:
-        self.map, self.graph = cognitive_map, cognitive_map.graph
+        self.map, self.graph = cognitive_map, cognitive_map.predicted
 
     @abstractmethod
     def utilities(self, node: int, goal: int) -> np.ndarray:
@@ -44,19 +48,23 @@ class Rule(ABC):
         graph = self.graph
         return lambda node: winner_takes_all(graph, as_utilities(self.utilities(node, goal), graph), node)
 
-# %% ../../nbs/2_cml/02_planning.ipynb #eb00ed9f
+# %% ../../nbs/2_cml/02_planning.ipynb #ca7c621c
 class LinearRule(Rule):
     "A rule of the form u = R (s* − s_t). It knows nothing of costs."
 
     def __init__(self, cognitive_map: CognitiveMap) -> None:
         super().__init__(cognitive_map)
-        self.S = cognitive_map.S
+        self.S = self.state_matrix()
         self.R = self.readout()
         self.at_tails = self.R.at_tails(self.graph, self.S)
 
     @abstractmethod
     def readout(self) -> Readout:
         "The matrix R."
+
+    def state_matrix(self) -> np.ndarray:
+        "The states that R reads."
+        return self.map.S
 
     def target(self, vector: np.ndarray) -> np.ndarray:
         "What the rule takes as s*."
@@ -108,21 +116,26 @@ def follow(
         visited[node] = None
         yield choice
 
-# %% ../../nbs/2_cml/02_planning.ipynb #7a57f6d8
-def actions_to(graph: Transitions, choose: Chooser, start: int, goal: int) -> Iterator[int]:
-    "The actions that `choose` takes on `graph`, one at a time."
-    return follow(choose, graph.heads.data.__getitem__, start, goal, partial(failure, graph, goal))
-
-
+# %% ../../nbs/2_cml/02_planning.ipynb #a7c32692
 def make_plan(graph: Transitions, choose: Chooser, start: int, goal: int) -> Plan:
     "The whole route that `choose` takes on `graph`."
-    return as_plan(graph, start, list(actions_to(graph, choose, start, goal)))
+    taken = follow(choose, graph.heads.data.__getitem__, start, goal, partial(failure, graph, goal))
+    return as_plan(graph, list(taken), goal)
 
-# %% ../../nbs/2_cml/02_planning.ipynb #13f9c7fb
+# %% ../../nbs/2_cml/02_planning.ipynb #50320a5f
 class Hebbian(LinearRule):
     "The utility of an action is how far its learned vector points towards the goal."
 
-    def readout(self) -> Readout:
-        if self.map.learned is None:
+    def __init__(self, cognitive_map: CognitiveMap) -> None:
+        if cognitive_map.vectors is None:
             raise ValueError("rule='hebbian' reads learned actions; make the CML with from_walks or train")
-        return directions(self.map.learned)
+        self.smooth, states = cognitive_map, cognitive_map.states
+        if not cognitive_map.smooth:
+            self.smooth = learn_map(cognitive_map.predicted, states.d, SMOOTH, rng=seed_of(states))
+        super().__init__(cognitive_map)
+
+    def state_matrix(self) -> np.ndarray:
+        return self.smooth.S
+
+    def readout(self) -> Readout:
+        return directions(self.smooth.A.T)

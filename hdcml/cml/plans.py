@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Step', 'Plan', 'as_step', 'as_plan', 'Decision', 'as_utilities', 'PlanningError', 'failure']
 
-# %% ../../nbs/8_internals/14_plans.ipynb #5796e9d6
+# %% ../../nbs/8_internals/14_plans.ipynb #3b09013a
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,10 +16,10 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csgraph
 
 from ..checks import brief
-from .graph import Transitions, adjacency
+from .graph import Transitions, possible_moves
 from ..display import GAP, html_table, shorten
 
-# %% ../../nbs/8_internals/14_plans.ipynb #82a6127a
+# %% ../../nbs/8_internals/14_plans.ipynb #4785a5c4
 def _listed(nodes: Sequence[Any], separator: str) -> str:
     return separator.join("..." if node is GAP else brief(node) for node in shorten(nodes, 9))
 
@@ -58,16 +58,16 @@ class Plan:
         return html_table(["move", "action", "node"], [(0, "", self.nodes[0]), *rows], self._summary(), 14)
 
 
-def as_step(graph: Transitions, k: int) -> Step:
-    "The action numbered `k`, in labels."
-    ends = graph.nodes[graph.tails[k]], graph.nodes[graph.heads[k]]
+def as_step(graph: Transitions, k: int, head: int) -> Step:
+    "The action numbered `k`, which reaches `head`, in labels."
+    ends = graph.nodes[graph.tails[k]], graph.nodes[head]
     return Step(ends if graph.actions is None else graph.actions[k], ends[1], float(graph.costs[k]))
 
 
-def as_plan(graph: Transitions, start: int, taken: list[int]) -> Plan:
-    "The plan that takes the actions numbered in `taken` from the node `start`."
+def as_plan(graph: Transitions, taken: list[int], goal: int) -> Plan:
+    "The plan that takes the actions numbered in `taken` and ends at `goal`."
     index = np.array(taken, np.intp)
-    nodes = [graph.nodes[start], *map(graph.nodes.__getitem__, graph.heads[index].tolist())]
+    nodes = [*map(graph.nodes.__getitem__, graph.tails[index].tolist()), graph.nodes[goal]]
     actions = pairwise(nodes) if graph.actions is None else map(graph.actions.__getitem__, taken)
     return Plan(nodes, list(actions), float(graph.costs[index].sum()))
 
@@ -99,7 +99,7 @@ def as_utilities(values: ArrayLike, graph: Transitions) -> np.ndarray:
         raise ValueError(f"utilities must give a number for each of {graph.e:,} actions, not {brief(values)}")
     return utility
 
-# %% ../../nbs/8_internals/14_plans.ipynb #19e154a5
+# %% ../../nbs/8_internals/14_plans.ipynb #ce9930af
 class PlanningError(ValueError):
     "The `goal` was not reached. `nodes` is the walk so far, and `cycle` the nodes that oscillate, if any."
 
@@ -108,12 +108,12 @@ class PlanningError(ValueError):
         self.nodes, self.cycle, self.goal = list(nodes), list(cycle), goal
 
 
-def failure(graph: Transitions, goal: int, walk: list[int]) -> PlanningError:
-    "Say why `walk` ended short of `goal`."
+def failure(graph: Transitions, goal: int, walk: list[int], misled: bool = False) -> PlanningError:
+    "Say why `walk` ended short of `goal`. It was `misled` if the matrices predict wrong results."
     nodes, target = [graph.nodes[i] for i in walk], graph.nodes[goal]
     cycle, start, end = nodes[walk.index(walk[-1]) : -1], brief(nodes[0]), brief(target)
-    if goal not in csgraph.breadth_first_order(adjacency(graph, graph.costs), walk[0])[0]:
+    if goal not in csgraph.breadth_first_order(possible_moves(graph), walk[0])[0]:
         return PlanningError(f"{end} is unreachable from {start}: no path leads there", nodes, (), target)
     what = f"oscillates between {_listed(cycle, ' and ')}" if cycle[1:] else f"stops at {brief(nodes[-1])}"
-    message = f"the plan from {start} {what}, short of {end}; the default rule always arrives"
-    return PlanningError(message, nodes, cycle, target)
+    why = "S and A mispredict where some actions lead" if misled else "the default rule always arrives"
+    return PlanningError(f"the plan from {start} {what}, short of {end}; {why}", nodes, cycle, target)

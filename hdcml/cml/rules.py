@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['RULES', 'RuleLike', 'MAX_PINV_NODES', 'MAX_DEFAULT_STAGES', 'Geodesic', 'find_rule', 'rule_name', 'check_costs',
-           'check_fit', 'make_rule']
+           'check_fit', 'make_rule', 'as_asked']
 
-# %% ../../nbs/8_internals/16_rules.ipynb #fd686bb3
+# %% ../../nbs/8_internals/16_rules.ipynb #31e05fbb
 from typing import TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from ..checks import as_choice, check_kind
+from .chance import Expected
 from .graph import Transitions, adjacency
 from .learning import CognitiveMap
 from .planning import Chooser, Hebbian, LinearRule, Pseudoinverse, Rule, SignedPseudoinverse
@@ -48,13 +49,14 @@ class Geodesic(Rule):
         tree = [action for action in map(self.chooser(goal), range(self.graph.n)) if action is not None]
         return np.isin(np.arange(self.graph.e), tree).astype(float)
 
-# %% ../../nbs/8_internals/16_rules.ipynb #28fc7065
+# %% ../../nbs/8_internals/16_rules.ipynb #77ab0bbe
 RULES: dict[str, type[Rule]] = {
     "pinv": Pseudoinverse,
     "pinv-sign": SignedPseudoinverse,
     "hebbian": Hebbian,
     "ridge": Ridge,
     "geodesic": Geodesic,
+    "expected": Expected,
 }
 RuleLike: TypeAlias = str | type[Rule] | None
 MAX_PINV_NODES = 5000  # eq. 7 factorises an n × n matrix
@@ -83,22 +85,32 @@ def check_costs(rule: RuleLike, graph: Transitions) -> None:
         )
 
 
-def check_fit(rule: RuleLike, graph: Transitions, d: int) -> None:
-    "Refuse eq. 7 on a graph that is too large for it."
-    if (kind := find_rule(rule)) and issubclass(kind, Pseudoinverse) and graph.n > min(d, MAX_PINV_NODES):
+def check_fit(rule: RuleLike, n: int, d: int) -> None:
+    "Refuse eq. 7 on a graph of more nodes, `n`, than it can serve."
+    if (kind := find_rule(rule)) and issubclass(kind, Pseudoinverse) and n > min(d, MAX_PINV_NODES):
         raise ValueError(
-            f"rule={rule_name(kind)!r} needs n <= d and n <= {MAX_PINV_NODES:,}, but there are {graph.n:,} "
+            f"rule={rule_name(kind)!r} needs n <= d and n <= {MAX_PINV_NODES:,}, but there are {n:,} "
             f"nodes and d = {d:,}; use a larger d or the default rule"
         )
+
+
+def _default(cognitive_map: CognitiveMap) -> Rule:
+    if (graph := cognitive_map.predicted).outcomes is not None:
+        return Expected(cognitive_map)
+    ridge = Ridge(cognitive_map) if graph.equal_costs and graph.costs.all() else None
+    return ridge if ridge and ridge.stages <= MAX_DEFAULT_STAGES else Geodesic(cognitive_map)
 
 
 def make_rule(rule: RuleLike | Rule, cognitive_map: CognitiveMap) -> Rule:
     "`rule`, set up for this map."
     if isinstance(rule, Rule) and rule.map is cognitive_map:
         return rule
-    graph = cognitive_map.graph
-    if (kind := find_rule(rule)) is None:
-        ridge = Ridge(cognitive_map) if graph.equal_costs and graph.costs.all() else None
-        return ridge if ridge and ridge.stages <= MAX_DEFAULT_STAGES else Geodesic(cognitive_map)
-    check_fit(kind, graph, cognitive_map.states.d)
-    return kind(cognitive_map)
+    check_fit(kind := find_rule(rule), cognitive_map.graph.n, cognitive_map.states.d)
+    made = _default(cognitive_map) if kind is None else kind(cognitive_map)
+    made.is_default = kind is None
+    return made
+
+
+def as_asked(rule: Rule) -> RuleLike:
+    "What to ask for, to get the like of `rule` on another map."
+    return None if rule.is_default else type(rule)
