@@ -228,7 +228,7 @@ CUBE = nx.grid_graph([2, 2, 2])  # its nodes look like steps
 
 
 @pytest.mark.parametrize(
-    "bad", ["abc", 3, None, [(0, 1)], [1, 2, 3], [({}, 0, 1)], ["abc"], [[0, 1, 2, 3]], CUBE, [CUBE]]
+    "bad", ["abc", 3, None, [(0, 1)], [1, 2, 3], [({}, 0, 1)], ["abc"], [[0, 1, 2, 3, 4]], CUBE, [CUBE]]
 )
 def test_what_is_no_experience(bad):
     with pytest.raises((ValueError, TypeError), match=r"state, action|hashable"):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LARGEST_ENTRY', 'new_states', 'extended', 'revised', 'with_matrices', 'without_actions']
 
-# %% ../../nbs/8_internals/17b_changes.ipynb #ca54b74f
+# %% ../../nbs/8_internals/17b_changes.ipynb #1b4fe54c
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,10 +20,9 @@ from .learning import CognitiveMap
 from .prediction import on_target, seed_of
 from .tally import Experience
 from ..codebook import Codebook
-from ..kernels import is_bipolar, pack
-from ..stores import BitStore, RealStore
+from ..stores import RealStore
 
-# %% ../../nbs/8_internals/17b_changes.ipynb #506db2fa
+# %% ../../nbs/8_internals/17b_changes.ipynb #8dc686e0
 def new_states(known: Codebook, nodes: Sequence[Hashable], states: States) -> Mapping[Hashable, np.ndarray]:
     "The vectors that `states` prescribes for the new `nodes`."
     check_kind(states, "states", Mapping | None, "a dict of {new state: vector}")
@@ -43,7 +42,7 @@ def extended(known: Codebook, nodes: Sequence[Hashable], given: Mapping[Hashable
     "The codebook of `nodes`, of which the first are `known`, and others may have `given` vectors."
     if len(nodes) == len(known):
         return known
-    seed, first, store = seed_of(known), known.row(0), known.store
+    seed, first = seed_of(known), known.row(0)
     length = np.linalg.norm(first.astype(float)) or 1
 
     def draw(row: int) -> np.ndarray:
@@ -52,12 +51,8 @@ def extended(known: Codebook, nodes: Sequence[Hashable], given: Mapping[Hashable
             return np.where(noise < 0, -1, 1).astype(first.dtype)
         return (noise * length / np.linalg.norm(noise)).astype(np.result_type(first, np.float32))
 
-    rows = np.array(
-        [given[nodes[i]] if nodes[i] in given else draw(i) for i in range(len(known), len(nodes))]
-    )
-    if isinstance(store, BitStore) and is_bipolar(rows):
-        return Codebook(nodes, BitStore(np.vstack([store.bits, pack(rows)]), known.d))
-    return Codebook(nodes, RealStore(np.vstack([known.vectors, rows])))
+    rows = [given[nodes[i]] if nodes[i] in given else draw(i) for i in range(len(known), len(nodes))]
+    return known.extended(nodes[len(known) :], rows)
 
 # %% ../../nbs/8_internals/17b_changes.ipynb #b3cfe151
 def _moves(cognitive_map: CognitiveMap, arrows: Sequence[Arrow]) -> np.ndarray:

@@ -181,7 +181,7 @@ def read_news(news: Any, states: Container[Hashable]) -> list[Seen]:
         news = [tuple(news)]
     return read_steps(news, walks_expected=not all(type(item) is tuple for item in news))
 
-# %% ../../nbs/8_internals/11_experience.ipynb #ce3f541a
+# %% ../../nbs/8_internals/11_experience.ipynb #f600dede
 TYPED_DECIMALS = 7  # a latitude to the centimetre
 ENOUGH_MEASURED = 20  # steps to measured states, before we judge whether they recur
 MOSTLY_NEW = 0.9
@@ -198,6 +198,6 @@ def check_recurrence(steps: int, new: int, example: Any) -> None:
     "Refuse `steps` to measured states if nearly all of them led to a `new` one."
     if steps >= ENOUGH_MEASURED and new >= MOSTLY_NEW * steps:
         raise ValueError(
-            f"{new:,} of {steps:,} steps led to a state never seen before, such as {brief(example)}, and a CML "
+            f"{new:,} of {steps:,} steps led to a state never seen before, such as {brief(example)}. A CML "
             "needs states that recur; turn measurements into states with hd.FeatureEncoder and hd.Prototypes"
         )

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['States', 'DEFAULT_D', 'MAX_SUGGESTIONS', 'MEMORY_BYTES', 'MAX_REMEMBERED', 'KEY_BYTES', 'EXACT', 'MAX_RIVALS',
-           'prescribed_states', 'calculate_map', 'count_experience', 'train_map', 'node_number', 'edge_numbers',
-           'Recognizer']
+           'prescribed_states', 'calculate_map', 'count_experience', 'train_map', 'node_number', 'named_results',
+           'edge_numbers', 'Recognizer']
 
 # %% ../../nbs/8_internals/17_cml_inputs.ipynb #9b6dce5f
 import re
@@ -100,7 +100,7 @@ def train_map(
     check_fit(rule, graph.n, d := DEFAULT_D if d is None else as_dimension(d))
     return learn_map(graph, d, regime, book, rng=rng)
 
-# %% ../../nbs/8_internals/17_cml_inputs.ipynb #632f1b07
+# %% ../../nbs/8_internals/17_cml_inputs.ipynb #985334a3
 MAX_SUGGESTIONS = 100_000  # nodes that an error looks through, which takes a tenth of a second
 
 
@@ -117,12 +117,24 @@ def node_number(states: Codebook, node: Any, role: str) -> int:
     raise KeyError(f"the {role} {brief(node)} is not a node of this CML; {hint}")
 
 
-def _edge_numbers(graph: Transitions, states: Codebook, edge: Sequence[Any]) -> list[int]:
+def named_results(cognitive_map: CognitiveMap, node: Any, action: Any) -> dict[Any, float]:
+    "The chance of each result of `action` at `node`, in labels."
+    graph, name = cognitive_map.graph, as_label(action)
+    for k in (available := graph.at(node_number(cognitive_map.states, node, "state"))):
+        if graph.names[k] == name:
+            return {graph.nodes[j]: chance for j, chance in graph.results(k).items()}
+    others = [graph.names[k] for k in available]
+    raise KeyError(
+        f"{brief(action)} leads nowhere from {brief(node)}; the actions that do are {brief(others)}"
+    )
+
+
+def _edge_numbers(graph: Transitions, states: Codebook, edge: Sequence[Any], one_way: bool) -> list[int]:
     "The actions that a networkx edge, `(u, v)` or `(u, v, key)`, stands for."
     if not isinstance(edge, tuple | list | np.ndarray) or len(edge) not in (2, 3):
         raise TypeError(f"edges must be a list of (u, v) pairs, but holds {brief(edge)}")
     i, j = (node_number(states, end, "node") for end in edge[:2])
-    found = graph.between(i, j) + ([] if graph.directed else graph.between(j, i))
+    found = graph.between(i, j) + ([] if graph.directed or one_way else graph.between(j, i))
     if len(edge) == 3 and not isinstance(edge[2], Mapping):
         u, v, key = graph.nodes[i], graph.nodes[j], as_label(edge[2])
         found = [k for k in found if graph.actions and graph.actions[k] in (key, (u, v, key), (v, u, key))]
@@ -131,10 +143,14 @@ def _edge_numbers(graph: Transitions, states: Codebook, edge: Sequence[Any]) -> 
     return found
 
 
-def edge_numbers(cognitive_map: CognitiveMap, edges: Iterable[Sequence[Any]]) -> list[int]:
-    "The actions that these networkx `edges` stand for."
+def edge_numbers(
+    cognitive_map: CognitiveMap, edges: Iterable[Sequence[Any]], one_way: bool = False
+) -> list[int]:
+    "The actions that these networkx `edges` stand for, without their reverses if `one_way`."
     check_kind(edges, "edges", Iterable, "a list of (u, v) pairs")
-    return [k for edge in edges for k in _edge_numbers(cognitive_map.graph, cognitive_map.states, edge)]
+    check_kind(one_way, "one_way", bool | np.bool_, "True or False")
+    graph, states = cognitive_map.graph, cognitive_map.states
+    return [k for edge in edges for k in _edge_numbers(graph, states, edge, one_way)]
 
 # %% ../../nbs/8_internals/17_cml_inputs.ipynb #d43528d2
 MEMORY_BYTES = 2**24

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_TRIES', 'CML', 'drive']
 
-# %% ../../nbs/2_cml/03_module.ipynb #b18f61da
+# %% ../../nbs/2_cml/03_module.ipynb #f2f9495c
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
@@ -22,37 +22,22 @@ from .changes import with_matrices
 from .data import as_data, restore
 from .experience import read_steps
 from .graph import Transitions, Weight, as_labels, from_networkx
-from .inputs import States, calculate_map, count_experience, train_map
+from .inputs import States, calculate_map, count_experience, named_results, train_map
 from .learning import CognitiveMap
 from .planner import Learner, Offered
 from .planning import Rule, follow
 from .plans import Decision, Plan, PlanningError, Step, as_plan, as_step, as_utilities
-from .rules import RuleLike, check_costs, make_rule, rule_name
+from .rules import RuleLike, check_costs, find_rule, make_rule, rule_name
 from .tally import Experience
 from .training import ORTHOGONAL, as_regime
 from ..codebook import Codebook, Match
 from ..labels import as_label
 
-# %% ../../nbs/2_cml/03_module.ipynb #fdc6005b
+# %% ../../nbs/2_cml/03_module.ipynb #63fec383
 class CML:
     """A cognitive map learner: a planner on a graph whose nodes are hypervectors.
 
-    Make one with `from_graph`, `train`, `from_transitions` or `from_walks`, which share these parameters.
-
-    Parameters
-    ----------
-    d
-        The dimension: that of `states`, or else 1000.
-    rule
-        "pinv", "pinv-sign", "hebbian", "ridge", "geodesic", "expected" or a subclass of `Rule`. None means
-        "expected" where outcomes vary. Otherwise it means "ridge", or "geodesic" where costs differ or the
-        graph is very deep; either way no plan costs over 1.1 times the least.
-    weight, action
-        The edge attributes that hold costs and action labels. `weight` may be a function.
-    states
-        Prescribed state vectors: a `Codebook`, `{node: vector}`, or an array with a row for each node.
-    rng
-        A seed or a generator.
+    Make one with `from_graph`, `train`, `from_transitions` or `from_walks`.
     """
 
     def __init__(
@@ -63,14 +48,9 @@ class CML:
         self._learner = Learner(make_rule(rule, cognitive_map), experience)
 
     def __call__(
-        self,
-        target: ArrayLike,
-        current: ArrayLike,
-        *,
-        theta: float | None = None,  # a fixed threshold for knowing the target; the paper's is 0.1
-        phi: float | None = None,  # a fixed similarity that counts as arrival; the paper's is 0.3
-        cleanup: bool = True,  # False gives eq. 7 the raw target, as the paper does
-    ) -> np.ndarray:
+        self, target: ArrayLike, current: ArrayLike, *,
+        theta: float | None = None, phi: float | None = None, cleanup: bool = True,
+    ) -> np.ndarray:  # fmt: skip
         "Eq. 16: the next state's vector; the current one on arrival; zeros for an unknown target."
         planner = self._learner.planner
         goal = planner.recognizer.cleanup(target, "target", theta)
@@ -116,22 +96,7 @@ class CML:
         action: Hashable = None, states: States = None, state_rate: float | None = None,
         action_rate: float | None = None, epochs: int | None = None, smooth: bool = False, rng: Seed = None,
     ) -> Self:  # fmt: skip
-        """Learn actions, and states unless they are prescribed, for a `graph` by the delta rule (eqs. 3-5).
-
-        Parameters
-        ----------
-        state_rate, action_rate
-            α in eqs. 4 and 3. Both are 0.1 by default, but smooth actions learn at 0.01.
-        epochs
-            How many to run. By default training ends when the error is below 0.0001.
-        smooth
-            Make neighbours alike, as Stöckl, Yang and Maass do, and not nearly orthogonal.
-
-        Raises
-        ------
-        ValueError
-            If training does not converge, or `rule` cannot serve the graph.
-        """
+        "Learn actions, and states unless they are prescribed, for a `graph` by the delta rule (eqs. 3-5)."
         regime = as_regime(smooth, state_rate, action_rate, epochs)
         return cls(train_map(from_networkx(graph, weight, action), d, states, rule, regime, rng), rule)
 
@@ -140,11 +105,7 @@ class CML:
         cls, walks: Iterable[Any], d: int | None = None, rule: RuleLike = None, *,
         states: States = None, rng: Seed = None,
     ) -> Self:  # fmt: skip
-        """Learn states, actions and their availability from steps (state, action, next state[, cost]).
-
-        `walks` is a list of steps, a table, or a list of either. It is taken as one sample, in no order:
-        each outcome of an action counts by its frequency. `ValueError` if the states never recur.
-        """
+        "Learn states, actions and their availability from steps (state, action, next state[, cost])."
         Experience([]).check(steps := read_steps(walks, walks_expected=True))
         experience = count_experience(steps, (), states)
         return cls(train_map(experience.transitions(), d, states, rule, ORTHOGONAL, rng), rule, experience)
@@ -152,11 +113,7 @@ class CML:
     # Planning by the names of nodes
 
     def plan(self, start: Any, goal: Any) -> Plan:
-        """A route from `start` that ends at `goal`; `PlanningError` if the rule finds none.
-
-        Where outcomes vary it is the route if luck holds: each action has its likeliest result among those
-        that bring the goal nearer. To act in such a world, ask for a `step` at every state reached.
-        """
+        "A route from `start` that ends at `goal`. Where outcomes vary, it is the route if luck holds."
         first, last = (planner := self._learner.planner).ends(start, goal)
         return as_plan(planner.graph, list(planner.actions(planner.chooser(last), first, last)), last)
 
@@ -175,6 +132,10 @@ class CML:
         first, last = (planner := self._learner.planner).ends(start, goal)
         return planner.chance(first, last, None if within is None else as_count(within, "within", 0))
 
+    def outcomes(self, current: Any, action: Any) -> dict[Any, float]:
+        "The states to which `action` has led from `current`, with their chances."
+        return named_results(self.map, current, action)
+
     def utilities(self, current: Any, goal: Any) -> Decision:
         "The utility and gate of every action when standing at `current`, and the choice (eq. 8)."
         node, last = (planner := self._learner.planner).ends(current, goal)
@@ -185,41 +146,12 @@ class CML:
     # Learning as it goes
 
     def learn(self, steps: Any, *, states: States = None) -> Self:
-        """Learn from more steps, in place, and return this CML. Known states keep their vectors.
-
-        Parameters
-        ----------
-        steps
-            One step (state, action, next state[, cost]), or steps or walks in the order in which they
-            happened. A move that failed leads to its own state. An outcome that stays away for too long to
-            be luck is dropped until it is seen again.
-        states
-            `{state: vector}` for the states that are new. By default they get random vectors.
-
-        Raises
-        ------
-        ValueError
-            If a step is malformed, or the states never recur. Nothing has then been learned.
-        """
+        "Learn from one more step or many, in place. Known states keep their vectors."
         self._learner.learn(steps, states)
         return self
 
     def explore(self, current: Any, actions: Offered = None, tries: int = 1) -> Plan | None:
-        """The way from `current`, which may be a new state, to the nearest rarely tried action.
-
-        Parameters
-        ----------
-        actions
-            Those that every state offers, or a function from a state to those that it offers, which are none
-            where an episode ends. By default, all that have been seen.
-        tries
-            An action is rare at a state until it has been tried there so often.
-
-        Returns
-        -------
-        A plan whose last action is the rare one, and whose last node is None if that was never tried.
-        None if no rare action is within reach.
-        """
+        "The way from `current` to the nearest rarely tried action, or None if there is none within reach."
         return self._learner.explore(as_labels([current], "current")[0], actions, as_count(tries, "tries"))
 
     # Looking inside
@@ -269,18 +201,15 @@ class CML:
     def with_rule(self, rule: RuleLike) -> Self:
         "The same states and actions under another `rule`. The papers' rules ignore costs."
         cognitive_map, experience = self._learner.copy()
-        return type(self)(cognitive_map, rule, experience)
+        return type(self)(cognitive_map, find_rule(rule), experience)
 
-    def without_edges(self, edges: Iterable[Sequence[Any]]) -> Self:
+    def without_edges(self, edges: Iterable[Sequence[Any]], *, one_way: bool = False) -> Self:
         "The same states without these `(u, v)` edges. A third entry picks a parallel edge by key or action."
-        cognitive_map, experience = self._learner.copy(without=edges)
+        cognitive_map, experience = self._learner.copy(edges, one_way)
         return type(self)(cognitive_map, self._learner.asked, experience)
 
     def with_matrices(self, S: ArrayLike | None = None, A: ArrayLike | None = None) -> Self:
-        """The same nodes and gating with another `S`, `(d, n)`, or `A`, `(d, e)`; `ValueError` for other shapes.
-
-        The copy chooses by what these matrices predict, while its actions still lead where they did.
-        """
+        "The same nodes and gating with other matrices. It chooses by them; its actions lead where they did."
         cognitive_map, experience = self._learner.copy()
         return type(self)(with_matrices(cognitive_map, S, A), self._learner.asked, experience)
 
@@ -331,3 +260,150 @@ def drive(
     for match in follow(answer, attrgetter("label"), start, goal, explain):
         yield match.label
         current = observe(match.label) if observe else current
+
+# %% ../../nbs/2_cml/03_module.ipynb #67312432
+# Reference
+from ..docstrings import explain
+
+_MAKING: dict = {
+    "graph": "Any networkx graph. An undirected edge is two actions.",
+    "d": "The dimension: that of `states`, or else 1000.",
+    "weight": "The edge attribute that holds costs, or a function `(u, v, attributes)`. None counts moves.",
+    "rule": '"pinv", "pinv-sign", "hebbian", "ridge", "geodesic", "expected" or a subclass of `Rule`. '
+    'None means "expected" where outcomes vary. Otherwise it means "ridge", or "geodesic" where costs '
+    "differ or the graph is very deep; either way no plan costs over 1.1 times the least.",
+    "action": "The edge attribute that holds action labels. By default an action is named by its ends.",
+    "states": "Prescribed states: a `Codebook`, `{node: vector}`, or an array with a row for each node.",
+    "Returns": "A new CML.",
+    "Raises": {ValueError: "If the input is malformed or too large, or `rule` cannot serve it."},
+}
+_SAMPLE = (
+    "A list of steps, a table, or a list of either. They are one sample, in no order: each outcome of an "
+    "action counts by its frequency, and its cost is the mean of those given, or 1."
+)
+_NO_NODE: dict = {KeyError: "If a node is unknown."}
+_JOURNEY: dict = {
+    "start": "The node at which the journey begins.",
+    "current": "The node at which one stands.",
+    "goal": "The node to reach.",
+    "Raises": _NO_NODE | {PlanningError: "If no route exists, or the rule oscillates or stops."},
+}
+explain(
+    CML,
+    cognitive_map="The graph and the vectors, such as the `map` of another CML.",
+    rule=_MAKING["rule"],
+    experience="The counts from which learning carries on. None takes the graph as given.",
+    Attributes={"d": "The dimension.", "history": "The prediction error before each epoch of training."},
+    Examples="""
+    >>> cml = hd.CML.train(nx.path_graph("abc"), rng=0)
+    >>> cml.plan("a", "c").nodes
+    ['a', 'b', 'c']
+    >>> cml.recognize(cml(cml.states["c"], cml.states["a"])).label
+    'b'""",
+)
+explain(
+    CML.__call__,
+    target="The goal's state vector, which may be noisy, or a bundle of several.",
+    current="The current state's vector, which may be noisy.",
+    theta="A fixed threshold for knowing the target; the paper's is 0.1. None is the noise floor.",
+    phi="A fixed similarity that counts as arrival; the paper's is 0.3. None compares the cleaned-up nodes.",
+    cleanup="False gives eq. 7 the raw target, as the paper does.",
+    Returns="One of `states`, or zeros.",
+    Raises={PlanningError: "If the rule has no move.", ValueError: "If `current` is no state of this CML."},
+)
+explain(
+    CML.recognize,
+    vector="One hypervector.",
+    theta="The least similarity that counts as a match.",
+    Returns="The node as its `label`, with the `similarity`.",
+    Raises={ValueError: "If `vector` has another dimension, or matches two states that are the same."},
+)
+explain(CML.from_graph, **_MAKING)
+explain(
+    CML.from_transitions, triples=_SAMPLE, nodes="States to include, although no step has them.", **_MAKING
+)
+explain(
+    CML.train,
+    state_rate="α in eq. 4; by default 0.1.",
+    action_rate="α in eq. 3; by default 0.1, or 0.01 for smooth states.",
+    epochs="How many to run. By default training ends when the error is below 0.0001.",
+    smooth="Make neighbouring states alike, as Stöckl, Yang and Maass do, and not nearly orthogonal.",
+    **_MAKING,
+)
+explain(
+    CML.from_walks,
+    walks=_SAMPLE,
+    Examples="""
+    >>> hd.CML.from_walks([("a", "go", "b"), ("b", "go", "c", 2.5)], rng=0).plan("a", "c")
+    Plan of 2 moves, cost 3.5: 'a' -> 'b' -> 'c'""",
+    **_MAKING | {"Raises": {ValueError: "If a step is malformed, or the states never recur."}},
+)
+explain(
+    CML.plan,
+    Returns="Where outcomes vary, each action in it has its likeliest result among those that bring the goal "
+    "nearer, and the cost is that of one try of each. To act there, ask for a `step` at every state.",
+    **_JOURNEY,
+)
+explain(CML.steps, Returns="For each move its `action`, the `node` expected and the `cost`.", **_JOURNEY)
+explain(CML.step, Returns="Its `action`, the `node` expected and the `cost`.", **_JOURNEY)
+explain(
+    CML.chance,
+    within="The most moves allowed. None is no limit.",
+    Returns="From 0 to 1, if the outcomes keep the frequencies that they have had.",
+    Examples="""
+    >>> cml = hd.CML.from_walks([("a", "go", "a"), ("a", "go", "b")], rng=0)
+    >>> cml.chance("a", "b"), cml.chance("a", "b", within=2)
+    (1.0, 0.75)""",
+    **_JOURNEY | {"Raises": _NO_NODE},
+)
+explain(
+    CML.outcomes,
+    action="The label of an action that can leave that node.",
+    Returns="`{next state: chance}`.",
+    **_JOURNEY | {"Raises": {KeyError: "If the node is unknown, or the action leads nowhere from it."}},
+)
+explain(CML.utilities, Returns="The three vectors of eq. 8.", **_JOURNEY | {"Raises": _NO_NODE})
+explain(
+    CML.learn,
+    steps="One step (state, action, next state[, cost]), or steps or walks in their order in time. "
+    "A move that failed leads to its own state. An outcome that stays away for too long to be luck is "
+    "dropped until it is seen again.",
+    states="`{state: vector}` for the states that are new. By default they get random vectors.",
+    Returns="This CML.",
+    Raises={ValueError: "If a step is malformed, or the states never recur. Nothing has then been learned."},
+    Examples="""
+    >>> cml = hd.CML.from_walks([("a", "go", "b")], rng=0)
+    >>> cml.learn(("b", "jump", "c")).plan("a", "c").actions
+    ['go', 'jump']""",
+)
+explain(
+    CML.explore,
+    current="The state in which one stands. It may be new.",
+    actions="Those that every state offers, or a function from a state to those that it offers, which are "
+    "none where an episode ends. By default, all the labels that have been seen.",
+    tries="An action is rare at a state until it has been tried there so often.",
+    Returns="Its last action is the rare one, and its last node is None if that has never been tried.",
+    Raises={TypeError: "If `actions` is neither a list nor a function that returns one."},
+    Examples="""
+    >>> hd.CML.from_walks([("a", "go", "b")], rng=0).explore("a")
+    Plan of 2 moves, cost 2: 'a' -> 'b' -> None""",
+)
+explain(CML.with_rule, **_MAKING)
+explain(
+    CML.without_edges,
+    edges="A list of `(u, v)` or `(u, v, key)`. Every action that may lead from u to v is dropped.",
+    one_way="On an undirected graph, keep the action from v to u.",
+    Returns="A new CML.",
+    Raises={KeyError: "If there is no such edge."},
+)
+explain(
+    CML.with_matrices,
+    S="The states as columns, `(d, n)`. None keeps them.",
+    A="The actions as columns, `(d, e)`. None keeps them.",
+    Returns="A new CML.",
+    Raises={ValueError: "If a matrix has another shape, or is not finite."},
+    Examples="""
+    >>> cml = hd.CML.train(nx.path_graph(3), rng=0)
+    >>> cml.chance(0, 2), cml.with_matrices(A=0 * cml.A).chance(0, 2)
+    (1.0, 0.0)""",
+)

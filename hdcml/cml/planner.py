@@ -100,7 +100,7 @@ class Planner:
                 break
         return round(float(ever if within is None else soon[start]), 7)
 
-# %% ../../nbs/8_internals/17c_planner.ipynb #a7b43807
+# %% ../../nbs/8_internals/17c_planner.ipynb #b6f73e98
 Offered: TypeAlias = Iterable[Hashable] | Callable[[Any], Iterable[Hashable]] | None
 MAX_OFFERED = 1_000_000
 
@@ -166,10 +166,12 @@ class Learner:
         "The rule that was asked for."
         return as_asked(self._planner.rule)
 
-    def copy(self, without: Iterable[Sequence[Any]] = ()) -> tuple[CognitiveMap, Experience | None]:
+    def copy(
+        self, without: Iterable[Sequence[Any]] = (), one_way: bool = False
+    ) -> tuple[CognitiveMap, Experience | None]:
         "The map and a copy of the experience, `without` some edges."
         with self.lock:
-            actions = edge_numbers(old := self.map, without)
+            actions = edge_numbers(old := self.map, without, one_way)
             experience = self.experience and self.experience.without(old.graph, actions)
         return without_actions(old, actions) if actions else old, experience
 

@@ -139,3 +139,24 @@ class Hebbian(LinearRule):
 
     def readout(self) -> Readout:
         return directions(self.smooth.A.T)
+
+# %% ../../nbs/2_cml/02_planning.ipynb #64cdc89d
+# Reference
+from ..docstrings import explain
+
+_NUMBERS: dict = {"node": "The number of the current node.", "goal": "The number of the goal."}
+explain(
+    Rule,
+    cognitive_map="The map of the CML that will use the rule.",
+    Attributes={"map": "That map, with `S`, `A` and `G`.", "graph": "The graph that its matrices predict."},
+    Examples="""
+    >>> class Downhill(hd.Rule):
+    ...     def utilities(self, node, goal):
+    ...         return -abs(self.graph.heads - goal)
+    >>> hd.CML.from_graph(nx.cycle_graph(5), rule=Downhill, rng=0).plan(1, 4).nodes
+    [1, 2, 3, 4]""",
+)
+explain(Rule.utilities, Returns="One number for each action.", **_NUMBERS)
+explain(
+    Rule.chooser, Returns="It takes and gives numbers, and gives None where there is no move.", **_NUMBERS
+)

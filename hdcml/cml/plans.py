@@ -117,3 +117,27 @@ def failure(graph: Transitions, goal: int, walk: list[int], misled: bool = False
     what = f"oscillates between {_listed(cycle, ' and ')}" if cycle[1:] else f"stops at {brief(nodes[-1])}"
     why = "S and A mispredict where some actions lead" if misled else "the default rule always arrives"
     return PlanningError(f"the plan from {start} {what}, short of {end}; {why}", nodes, cycle, target)
+
+# %% ../../nbs/8_internals/14_plans.ipynb #610118a5
+# Reference
+from ..docstrings import explain
+
+explain(
+    Plan,
+    nodes="The nodes from the start to the goal, both included.",
+    actions="The label of each move: one fewer than the nodes.",
+    cost="The sum of the costs of the moves.",
+)
+explain(
+    PlanningError,
+    message="What went wrong.",
+    nodes="The walk so far.",
+    cycle="The nodes between which it oscillates, if it does.",
+    goal="The node that was not reached.",
+    Examples="""
+    >>> try:
+    ...     hd.CML.from_graph(nx.DiGraph([("a", "b")]), rng=0).plan("b", "a")
+    ... except hd.PlanningError as error:
+    ...     print(error)
+    'a' is unreachable from 'b': no path leads there""",
+)

@@ -27,12 +27,12 @@ def on_target(errors: np.ndarray, moves: np.ndarray) -> np.ndarray:
     "For each row, is the error small beside the move?"
     return np.vecdot(errors, errors) < NEAR_ENOUGH**2 * np.vecdot(moves, moves)
 
-# %% ../../nbs/8_internals/12b_prediction.ipynb #db55b614
+# %% ../../nbs/8_internals/12b_prediction.ipynb #a4b9babb
 SIGNIFICANT = 4  # standard deviations of a chance that is read from a noisy sum
 
 
 def _read_chances(seen: dict[int, float], S: np.ndarray, total: np.ndarray, rival: float) -> dict[int, float]:
-    "The chances of the results `seen` in `total`; none if they explain it less well than the similarity `rival`."
+    "The chances of the results `seen` in `total`; none if one state is as good, at the similarity `rival`."
     rows, chances = S[list(seen)], np.array(list(seen.values()))
     chances += np.linalg.lstsq(rows.T, total - chances @ rows)[0]
     error, length = np.linalg.norm(total - chances @ rows), np.linalg.norm(total)

@@ -20,7 +20,7 @@ from .graph import MAX_COST, Arrow, Transitions, as_labels, from_arrows
 from .outcomes import Outcome, Tally
 from ..labels import check_storable
 
-# %% ../../nbs/8_internals/11b_tally.ipynb #03eafbde
+# %% ../../nbs/8_internals/11b_tally.ipynb #52cf618f
 GIVEN_SUCCESSES = 15
 
 
@@ -77,9 +77,8 @@ class Experience:
     def _put(self, node: int, name: Hashable, tally: Tally) -> None:
         moves = self.moves[node]
         moves[_Namesake(name, next(iter(tally.outcomes))) if name in moves else name] = tally
-        if not (
-            type(name) is tuple and len(name) > 1 and name[0] == self.nodes[node] and name[1] in self.number
-        ):
+        ends = name[:2] if type(name) is tuple else ()
+        if not (len(ends) == 2 and ends[0] == self.nodes[node] and ends[1] in self.number):
             self.names[name] = None
 
     def _key(self, node: int, name: Hashable, head: int) -> Hashable:
@@ -90,7 +89,7 @@ class Experience:
         return [node for node in dict.fromkeys(x for s in steps for x in s[:3:2]) if node not in self.number]
 
     def check(self, steps: Sequence[Seen]) -> tuple[int, int]:
-        "Refuse `steps` that never recur or could not be saved. Return the counts that say whether they recur."
+        "Refuse `steps` that never recur or could not be saved. Return the new counts of measured states."
         reached = Counter(step[2] for step in steps)
         measured = list(filter(is_measured, reached))
         total = self._measured[0] + sum(map(reached.__getitem__, measured))

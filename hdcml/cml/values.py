@@ -16,7 +16,7 @@ from scipy.sparse.linalg import SuperLU
 from .graph import Transitions
 from .potential import FLOOR, factorise, survey
 
-# %% ../../nbs/8_internals/15b_values.ipynb #21e19124
+# %% ../../nbs/8_internals/15b_values.ipynb #88280cb5
 SWEEPS = 24  # about the time of one factorisation
 LEAST_GAIN = 0.7  # a correction must leave at most this share of the error, on average
 
@@ -81,7 +81,8 @@ class Bellman:
         "Values that a sweep changes by at most the share `tolerance`; sooner from those of a like problem."
         values, factors = self.goals.astype(float), None
         if start is not None and self._resembles(start.problem):
-            if (start := self._corrected(start, tolerance)).factors is not None:
+            start = self._corrected(start, tolerance)
+            if start.factors is not None:
                 return start
         wide = survey(self.graph).wide
         if start is not None and not wide:
