@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_TRIES', 'CML', 'drive']
 
-# %% ../../nbs/2_cml/03_module.ipynb #f2f9495c
+# %% ../../nbs/2_cml/03_module.ipynb #f72d5441
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
@@ -24,7 +24,7 @@ from .experience import read_steps
 from .graph import Transitions, Weight, as_labels, from_networkx
 from .inputs import States, calculate_map, count_experience, named_results, train_map
 from .learning import CognitiveMap
-from .planner import Learner, Offered
+from .planner import MapLearner, Offered
 from .planning import Rule, follow
 from .plans import Decision, Plan, PlanningError, Step, as_plan, as_step, as_utilities
 from .rules import RuleLike, check_costs, find_rule, make_rule, rule_name
@@ -33,7 +33,7 @@ from .training import ORTHOGONAL, as_regime
 from ..codebook import Codebook, Match
 from ..labels import as_label
 
-# %% ../../nbs/2_cml/03_module.ipynb #63fec383
+# %% ../../nbs/2_cml/03_module.ipynb #e0239e96
 class CML:
     """A cognitive map learner: a planner on a graph whose nodes are hypervectors.
 
@@ -45,7 +45,7 @@ class CML:
     ) -> None:
         check_kind(cognitive_map, "the map", CognitiveMap, "made by CML.from_graph, train or from_walks")
         self.d, self.history = cognitive_map.states.d, cognitive_map.history
-        self._learner = Learner(make_rule(rule, cognitive_map), experience)
+        self._learner = MapLearner(make_rule(rule, cognitive_map), experience)
 
     def __call__(
         self, target: ArrayLike, current: ArrayLike, *,

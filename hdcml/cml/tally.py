@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GIVEN_SUCCESSES', 'Experience']
 
-# %% ../../nbs/8_internals/11b_tally.ipynb #837266e9
+# %% ../../nbs/8_internals/11b_tally.ipynb #f46c5204
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,10 +17,10 @@ import numpy as np
 from ..checks import as_vectors, check_kind
 from .experience import Seen, check_recurrence, is_measured
 from .graph import MAX_COST, Arrow, Transitions, as_labels, from_arrows
-from .outcomes import Outcome, Tally
+from .outcomes import ActionTally, Outcome
 from ..labels import check_storable
 
-# %% ../../nbs/8_internals/11b_tally.ipynb #52cf618f
+# %% ../../nbs/8_internals/11b_tally.ipynb #743af0f6
 GIVEN_SUCCESSES = 15
 
 
@@ -37,14 +37,16 @@ def _name(key: Hashable) -> Hashable:
 
 
 class Experience:
-    "The `nodes` met so far, and for each the `moves` tried there, as `{action: Tally}`."
+    "The `nodes` met so far, and for each the `moves` tried there, as `{action: ActionTally}`."
 
     def __init__(self, nodes: Iterable[Hashable]) -> None:
         self.nodes = list(nodes)
         self.number = {node: i for i, node in enumerate(self.nodes)}
-        self.moves: list[dict[Hashable, Tally]] = [{} for _ in self.nodes]
+        self.moves: list[dict[Hashable, ActionTally]] = [{} for _ in self.nodes]
         self.names: dict[Hashable, None] = {}  # of the actions, but for those named after their own tail
-        self.before: dict[int, dict[Hashable, Tally]] = {}  # the moves of changed nodes, as the map has them
+        self.before: dict[
+            int, dict[Hashable, ActionTally]
+        ] = {}  # the moves of changed nodes, as the map has them
         self._measured = 0, 0  # the steps that led to measured states, and those that led to new ones
 
     @classmethod
@@ -62,7 +64,7 @@ class Experience:
             outcomes[head] = outcomes.get(head, Outcome()).seen(cost, count)
         check_storable([action for _, action in tried], "the actions")
         for (state, action), outcomes in tried.items():
-            experience._put(experience.number[state], action, Tally.of(outcomes))
+            experience._put(experience.number[state], action, ActionTally.of(outcomes))
         return experience
 
     @classmethod
@@ -71,10 +73,10 @@ class Experience:
         experience = cls(graph.nodes)
         for k, (tail, cost) in enumerate(zip(graph.tails.tolist(), graph.costs.tolist(), strict=True)):
             outcomes = {j: Outcome(GIVEN_SUCCESSES * p, cost=cost) for j, p in graph.results(k).items()}
-            experience._put(tail, graph.names[k], Tally.of(outcomes))
+            experience._put(tail, graph.names[k], ActionTally.of(outcomes))
         return experience
 
-    def _put(self, node: int, name: Hashable, tally: Tally) -> None:
+    def _put(self, node: int, name: Hashable, tally: ActionTally) -> None:
         moves = self.moves[node]
         moves[_Namesake(name, next(iter(tally.outcomes))) if name in moves else name] = tally
         ends = name[:2] if type(name) is tuple else ()
@@ -114,9 +116,9 @@ class Experience:
             if (key := self._key(tail, action, head)) in (moves := self.moves[tail]):
                 moves[key] = moves[key].after(head, cost)
             else:
-                self._put(tail, action, Tally.of({head: Outcome().seen(cost)}))
+                self._put(tail, action, ActionTally.of({head: Outcome().seen(cost)}))
 
-    def arrows(self, node: int, moves: dict[Hashable, Tally] | None = None) -> Iterator[Arrow]:
+    def arrows(self, node: int, moves: dict[Hashable, ActionTally] | None = None) -> Iterator[Arrow]:
         "The actions that can leave `node`, according to its `moves`."
         for key, tally in (self.moves[node] if moves is None else moves).items():
             if (chances := tally.chances()).keys() != {node}:
@@ -163,5 +165,5 @@ class Experience:
         for k, tail, tries, head, *seen in rows.tolist():
             moves.setdefault((int(k), int(tail), int(tries)), {})[int(head)] = Outcome(*seen)
         for (k, tail, tries), outcomes in moves.items():
-            experience._put(tail, tried[k], Tally(outcomes, tries))
+            experience._put(tail, tried[k], ActionTally(outcomes, tries))
         return experience
