@@ -144,6 +144,25 @@ def test_no_ghost_is_stronger_than_its_allowance():
     assert GHOST / 2 < strongest < GHOST
 
 
+@pytest.mark.parametrize("reader", ["maker", "stranger"])
+def test_a_negation_of_several_values_raises_no_ghost(reader):
+    """The maker is asked with any list, and a stranger with the whole one."""
+    rng, values, counts = np.random.default_rng(0), list("abcd"), Counter()
+
+    def condition():
+        some = rng.permutation(values)[: rng.integers(1, 4)].tolist()
+        return hd.Not(*some) if rng.random() < 0.7 else some[0]
+
+    for seed in range(150):
+        obj, maker = {name: condition() for name in range(rng.integers(2, 6))}, new_encoder(seed, 8192)
+        vector = maker.encode(obj)
+        asked = [(maker, [v]) for v in values] if reader == "maker" else [(new_encoder(seed, 8192), values)]
+        for encoder, among in asked:
+            found = answer(hd.decode, encoder, vector, 0, among=among)
+            counts[UNTOLD if found == UNTOLD else found == obj[0]] += 1
+    assert counts[False] == 0 and counts[True] > 25
+
+
 def test_an_attribute_that_is_always_outvoted_is_not_called_absent():
     encoder = hd.SchemaEncoder(64, rng=0)
     around = {pose: dict.fromkeys(range(31), pose) for pose in range(41)}

@@ -300,13 +300,9 @@ def test_a_tuple_is_a_symbol_at_any_length(memory, length):
     assert memory.recall({"id": (-1, *symbol[1:])}, symbol) is None
 
 
-def test_a_fractional_pose_matches_exactly_or_is_refused(memory):
-    floor = {"type": "floor"}
-    memory.add({}, 0, "rolls", {(1, 0.5): floor})
-    assert memory.recall({}, 0, {(1.0, 0.5): floor, (2.5, 0): floor}).result == "rolls"
-    for pose in [(1.001, 0.5), (1, 0)]:
-        with pytest.raises(ValueError, match="has a fraction"):
-            memory.recall({}, 0, {pose: floor})
+def test_a_narrow_float_is_the_decimal_that_it_prints():
+    memory = hd.SchemaMemory(hd.SchemaEncoder(ranges={"x": (0, 0.1)}, rng=0))
+    assert memory.add({"x": np.array(0.1, np.float32)}, 0, 0).context == {"x": 0.1}
 
 
 @pytest.mark.parametrize(
@@ -343,6 +339,7 @@ def test_one_writer_beside_readers(memory):
         lambda: len(memory.applicable(seen)),
         lambda: len(memory.top(seen, 0, 1000)),
         lambda: len(memory.nearest(pair, 1000)),
+        lambda: getattr(memory.guess(seen, 0), "result", 0) % 3,
         lambda: len(pickle.loads(pickle.dumps(memory))),
         lambda: hd.decode_action(memory.encoder, pair).label,
     ]
@@ -356,7 +353,7 @@ def test_one_writer_beside_readers(memory):
         finally:
             done.set()
             sys.setswitchinterval(interval)
-    assert [reader.result() for reader in readers] == [None] * 5
+    assert [reader.result() for reader in readers] == [None] * len(questions)
     assert len(memory.applicable(seen)) == 200
 
 
@@ -393,6 +390,8 @@ def test_nearest_keeps_about_a_byte_for_each_entry(memory):
         (lambda m: hd.SchemaEncoder(ranges={"mass": 10}), "must be a pair"),
         (lambda m: hd.SchemaEncoder(periods={"hour": 0}), "period of 'hour'"),
         (lambda m: hd.SchemaEncoder(ranges={"a": (0, 1)}, periods={"a": 1}), "both"),
+        (lambda m: hd.Not(["wall", "lava"]), r"Not\(\*values\)"),
+        (lambda m: hd.Not({"wall", "lava"}), r"Not\(\*values\)"),
         (lambda m: hd.Not({"type": "wall"}), "single attributes"),
         (lambda m: hd.decode(m.encoder, np.ones(2048), "type", among="ball"), "among must be"),
         (lambda m: hd.schema_experiment(-1), "noise"),

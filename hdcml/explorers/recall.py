@@ -37,3 +37,14 @@ def explore_recall(schemas: int = 200, *, rng: Seed = None) -> Explorer:
         "noisy": Control("noise on", ("all", "central"), recorded=("all", "central")),
     }
     return Explorer(draw, controls, size=(7, 5))
+
+# %% ../../nbs/8_internals/55_recall_explorer.ipynb #7e9f2d45
+# Reference
+from ..docstrings import explain
+
+explain(
+    explore_recall,
+    schemas="How many schemas the world has, from 2 to 10,000.",
+    Returns="An explorer, which a notebook displays.",
+    Raises={ValueError: "If `schemas` is out of that range."},
+)

@@ -79,3 +79,25 @@ def plot_schema_capacity(table: pd.DataFrame, against: str = "d", ax: Axes | Non
     ax.minorticks_off()
     ax.legend(frameon=False, fontsize="small", title="lines: theory", title_fontsize="small")
     return ax
+
+# %% ../../nbs/8_internals/54_schema_figures.ipynb #8d0ee6fa
+# Reference
+from ..docstrings import explain
+
+_TEXTS: dict = {"table": "The result of `schema_experiment`.", "Returns": "The axes."}
+_NO_TABLE: dict = {TypeError: "If `table` lacks the experiment's columns."}
+explain(plot_schema_noise, Raises=_NO_TABLE, **_TEXTS)
+explain(
+    plot_schema_distances,
+    noise="One of the table's levels of noise.",
+    noisy="Which objects had the noise: 'all', or the 'central' one.",
+    Raises=_NO_TABLE | {ValueError: "If the table has no such rows."},
+    **_TEXTS,
+)
+explain(
+    plot_schema_capacity,
+    table="The result of `schema_capacity`.",
+    against="What runs along the horizontal axis: 'd' or 'schemas'.",
+    Returns="The axes.",
+    Raises=_NO_TABLE | {ValueError: "If the other of the two varies in the table."},
+)

@@ -67,22 +67,21 @@ def _distances(conditions: Codebook, queries: np.ndarray, own: list[int]) -> lis
     nearest = zip(true.tolist(), distances.min(axis=1).tolist(), strict=True)
     return [{"true": right, "wrong": wrong, "recalled": right < wrong} for right, wrong in nearest]
 
-# %% ../../nbs/5_schemas/02_similarity.ipynb #7d13a0eb
+# %% ../../nbs/5_schemas/02_similarity.ipynb #73e4a963
 NOISE_LEVELS = (0, 0.25, 0.5, 1, 1.5, 2, 3, 4, 5)
 
 
 def schema_experiment(
-    noise: float | Iterable[float] = NOISE_LEVELS,  # standard deviations
+    noise: float | Iterable[float] = NOISE_LEVELS,
     *,
     d: int = 2048,
     objects: int = 5000,
     schemas: int = 1000,
-    queries: int = 1000,  # at each noise level
+    queries: int = 1000,
     rng: Seed = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Section 6 of Neubert and Protzel. A row is one query: its `noise`, which objects were `noisy`,
-    its distance to the `true` and to the nearest `wrong` schema, and whether it was `recalled`."""
+    "The experiment of Neubert and Protzel's section 6: recall by similarity from noisy observations."
     levels = [as_number(each, "noise", 0, 1e6) for each in (noise if np.iterable(noise) else [noise])]
     objects = as_count(objects, "objects", MOST_NEIGHBORS + 1, 1_000_000)
     schemas, d, rng = as_count(schemas, "schemas", 2, 1_000_000), as_dimension(d), as_rng(rng)
@@ -115,3 +114,29 @@ def summarize_schemas(table: pd.DataFrame) -> pd.DataFrame:
         wrong_sd=("wrong", "std"),
         recall=("recalled", "mean"),
     )
+
+# %% ../../nbs/5_schemas/02_similarity.ipynb #be7dd5cf
+# Reference
+from ..docstrings import explain
+
+explain(
+    schema_experiment,
+    noise="One or more standard deviations of the noise on attribute values.",
+    objects="How many objects the world has.",
+    schemas="How many schemas it has.",
+    queries="How many queries are made at each level of noise.",
+    progress="Show a progress bar.",
+    Returns="A row for each query: its `noise`, which objects were `noisy`, its distance to the `true` "
+    "and to the nearest `wrong` schema, and whether it was `recalled`.",
+    Raises={ValueError: "If a number is out of its range, or the world would not fit in memory."},
+    Examples="""
+    >>> table = hd.schema_experiment(0, objects=50, schemas=20, queries=10, rng=0, progress=False)
+    >>> bool(table.recalled.all())
+    True""",
+)
+explain(
+    summarize_schemas,
+    table="The result of `schema_experiment`.",
+    Returns="The columns `true`, `true_sd`, `wrong`, `wrong_sd` and `recall`, by `noisy` and `noise`.",
+    Raises={TypeError: "If `table` lacks the experiment's columns."},
+)

@@ -67,14 +67,14 @@ def predicted_recall(d: int, schemas: int, noise: float) -> float:
     one_loses = (rival_loses + (ACTIONS - 1) * ndtr(score * np.sqrt(d))) / ACTIONS
     return float(np.mean(one_loses ** (schemas - 1)))
 
-# %% ../../nbs/8_internals/53_schema_capacity.ipynb #56cdff55
+# %% ../../nbs/8_internals/53_schema_capacity.ipynb #bbed0b17
 def schema_capacity(
     d: int | Iterable[int] = 2048,
     schemas: int | Iterable[int] = 1000,
     noise: float | Iterable[float] = (1, 2, 3),
     *,
-    queries: int = 300,  # in each trial, at each noise level
-    trials: int = 3,  # worlds of each size
+    queries: int = 300,
+    trials: int = 3,
     rng: Seed = None,
     progress: bool = True,
 ) -> pd.DataFrame:
@@ -88,3 +88,29 @@ def schema_capacity(
 
     table = sweep(trial, {"d": d, "schemas": schemas}, trials, rng=rng, progress=progress)
     return table.assign(theory=list(map(cache(predicted_recall), table.d, table.schemas, table.noise)))
+
+# %% ../../nbs/8_internals/53_schema_capacity.ipynb #73181ae6
+# Reference
+from ..docstrings import explain
+
+explain(
+    predicted_recall,
+    schemas="How many schemas the world has.",
+    noise="The standard deviation of the noise on attribute values.",
+    Returns="The share of queries whose own schema is the nearest.",
+    Raises={ValueError: "If a number is out of its range."},
+    Examples="""
+    >>> hd.predicted_recall(2048, 1000, noise=1) > 0.99
+    True""",
+)
+explain(
+    schema_capacity,
+    d="One or more dimensions.",
+    schemas="One or more numbers of schemas.",
+    noise="One or more standard deviations of the noise on attribute values.",
+    queries="How many queries each trial makes at each level of noise.",
+    trials="How many worlds of each size are built.",
+    progress="Show a progress bar.",
+    Returns="A row for each world and level of noise.",
+    Raises={ValueError: "If a number is out of its range, or a world would not fit in memory."},
+)

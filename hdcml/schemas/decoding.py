@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['GHOST', 'PRECISION', 'decode', 'decode_action', 'decode_context', 'decode_neighbor']
 
-# %% ../../nbs/8_internals/48_decoding.ipynb #880854a8
+# %% ../../nbs/8_internals/48_decoding.ipynb #9172b44a
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,19 +20,20 @@ from ..codebook import FALSE_MATCH_RATE, Codebook, Match
 from .encoder import SchemaEncoder
 from .objects import Frozen, Not, Part, as_symbol, freeze, same
 from .values import STEPS, Levels
+from ..stores import FLOAT32_ERROR
 
-# %% ../../nbs/8_internals/48_decoding.ipynb #2f9d0fa6
+# %% ../../nbs/8_internals/48_decoding.ipynb #d1fd92e2
 _Path: TypeAlias = tuple[Hashable, ...]
 _PAIR = (Part.OBJECT, Part.ACTION, Part.NEIGHBORS)
 _RATE = FALSE_MATCH_RATE / 2  # for each of the two kinds of proof
 
 
 def _unbind(encoder: SchemaEncoder, vector: np.ndarray, path: _Path) -> np.ndarray:
-    for name in path:
-        vector = permute(encoder.role(name) * vector, -1)
+    for owner, name in pairwise((None, *path)):
+        vector = permute(encoder.role(name, owner is Part.NEIGHBORS) * vector, -1)
     return vector
 
-# %% ../../nbs/8_internals/48_decoding.ipynb #9d8a879b
+# %% ../../nbs/8_internals/48_decoding.ipynb #e25688bd
 GHOST = 1 / 4
 
 
@@ -58,7 +60,13 @@ def _recognize(
     if not match or match.similarity < floor + ghost:
         return None
     if type(values[match.label]) is not np.ndarray:
-        return match
+        negated = [
+            encoder.filler(None, v) for v in encoder.vocabulary.known(Part.NEGATED)[Part.NEGATED].values()
+        ]
+        traces = [
+            rivals.similarities(blurred) for rivals in (book, _book(range(len(negated)), negated, encoder.d))
+        ]
+        return match if np.abs(np.concatenate(traces)).max() <= match.similarity + FLOAT32_ERROR else None
     apart = np.sqrt(2 - 2 * book.similarities(book[match.label]))
     unbeaten = match.similarity - book.similarities(blurred) <= apart * floor
     return None if np.delete(unbeaten, book.index(match.label)).any() else match
@@ -77,7 +85,7 @@ def _number(levels: Levels, blurred: np.ndarray, ghost: float) -> Match | None:
         return None
     return Match(min(scale.high, scale.low + (scale.high - scale.low) * step / STEPS), float(scores[step]))
 
-# %% ../../nbs/8_internals/48_decoding.ipynb #2c0b5bff
+# %% ../../nbs/8_internals/48_decoding.ipynb #1d366f75
 _TRIES = 5  # known objects for each part; close relatives can outscore the true one
 
 
@@ -94,7 +102,11 @@ def _proposals(encoder: SchemaEncoder, unit: np.ndarray, parts: _Path) -> Iterat
     likely = {part: _likely(encoder, unit, part, _TRIES) for part in parts}
     yield {part: values[0] for part, values in likely.items() if values}
     yield from ({part: value} for part in parts for value in [*likely[part][1:], None])
-    names = [name for name in encoder.vocabulary.known() if type(name) is not Part]
+    names = [
+        name
+        for name in encoder.vocabulary.known()
+        if type(name) is not Part and not encoder.poses.point(name)
+    ]
     for part, inner in ((p, _unbind(encoder, unit, (p,))) for p in parts if p is not Part.ACTION):
         yield {part: Frozen({name: value for name in names for value in _likely(encoder, inner, name, 1)})}
 
@@ -135,7 +147,7 @@ def _is_settled(encoder: SchemaEncoder, scene: Frozen, path: _Path, value: Any) 
     ones = np.ones(encoder.d, np.int8)
     return changes(ones, -ones) >= _ENOUGH_SAY
 
-# %% ../../nbs/8_internals/48_decoding.ipynb #f7aafab0
+# %% ../../nbs/8_internals/48_decoding.ipynb #d90a4941
 def _candidates(encoder: SchemaEncoder, name: Hashable, among: Any) -> tuple[list[Any], list[Any]]:
     "The labels of the candidates, and their frozen values."
     if among is None:
@@ -145,7 +157,7 @@ def _candidates(encoder: SchemaEncoder, name: Hashable, among: Any) -> tuple[lis
         raise TypeError(f"among must be a list or a mapping from labels to values, not {brief(among)}")
     labels = list(among)
     frozen = freeze(dict(enumerate(among.values() if isinstance(among, Mapping) else labels)), "among")
-    pairs = [(labels[row], encoder.check(Frozen({name: value}))[name]) for row, value in frozen.items()]
+    pairs = [(labels[row], encoder.reader.read(Frozen({name: value}))[name]) for row, value in frozen.items()]
     flags = [(label, value) for label, value in pairs if isinstance(value, int) and value in (0, 1)]
     pairs += [(label, int(flag) if type(flag) is bool else bool(flag)) for label, flag in flags]
     return [label for label, _ in pairs], [value for _, value in pairs]
@@ -158,7 +170,10 @@ def _decode(encoder: SchemaEncoder, vector: ArrayLike, part: Part, names: _Path,
     if part is Part.WHOLE:  # treat a lone object as a pair with one part
         unit = encoder.role(part) * permute(unit)
     path = (part, *(as_symbol(name, "the path") for name in names))
-    name, blurred, ghost = path[-1], _unbind(encoder, unit, path), _ghost(unit, path)
+    pose = path[1:2] if part is Part.NEIGHBORS else ()
+    encoder.poses.check(pose)
+    point = encoder.poses.point(*pose) if pose else ()
+    name, blurred, ghost = path[-1], _unbind(encoder, unit, path), 1 if point else _ghost(unit, path)
     labels, values = _candidates(encoder, name, among)
 
     if name in encoder.levels and among is None and (number := _number(encoder.levels[name], blurred, ghost)):
@@ -167,6 +182,9 @@ def _decode(encoder: SchemaEncoder, vector: ArrayLike, part: Part, names: _Path,
         return Match(labels[match.label], match.similarity)
 
     value = scene = _explain(encoder, unit, (part,) if part is Part.WHOLE else _PAIR)
+    if point and scene:
+        near = encoder.poses.near(point, filter(encoder.poses.point, scene.get(part, ())))
+        path = (part, min(near, key=lambda pose: (near[pose], repr(pose)), default=path[1]), *path[2:])
     depth = 0
     while depth < len(path) and type(value) is Frozen:
         value, depth = value.get(path[depth]), depth + 1
@@ -181,16 +199,11 @@ def _decode(encoder: SchemaEncoder, vector: ArrayLike, part: Part, names: _Path,
         "candidates; list its values with among=, use the encoder that made the vector, or raise d"
     )
 
-# %% ../../nbs/8_internals/48_decoding.ipynb #0ece8b03
+# %% ../../nbs/8_internals/48_decoding.ipynb #5704327b
 def decode(
     encoder: SchemaEncoder, vector: ArrayLike, attribute: Any, *path: Any, among: Any = None
 ) -> Match | None:
-    """The value of `attribute` in an object's vector, or None if it is absent.
-
-    `path` leads on into a nested object. The candidates are the values that the encoder has met, or those
-    `among` a list or mapping. A number is right to within 5% of its scale. If the vector proves neither
-    a value nor its absence, the answer is a ValueError that begins "cannot tell".
-    """
+    "The value of `attribute` in an object's vector, or None if it is absent, or an error if it cannot tell."
     return _decode(encoder, vector, Part.WHOLE, (attribute, *path), among)
 
 
@@ -209,3 +222,31 @@ def decode_neighbor(
 ) -> Match | None:
     "The neighbour at `pose` in a pair's vector, or its attribute at `path`, with the answers of `decode`."
     return _decode(encoder, pair, Part.NEIGHBORS, (pose, *path), among)
+
+# %% ../../nbs/8_internals/48_decoding.ipynb #dbee65f0
+# Reference
+from ..docstrings import explain
+
+_TEXTS: dict = {
+    "encoder": "An encoder with the seed and the settings of the one that made the vector.",
+    "vector": "The vector of an object, perhaps noisy.",
+    "pair": "The vector of a context-action pair, perhaps noisy.",
+    "attribute": "The attribute's name.",
+    "pose": "The neighbour's pose.",
+    "path": "Further names, which lead into the object.",
+    "among": "The candidates, as a list or a mapping from labels to values. By default, those met.",
+    "Returns": "The value as a `label`, or None if proved absent. A number is right to 5% of its scale.",
+    "Raises": {ValueError: 'Beginning "cannot tell", if the vector proves neither a value nor its absence.'},
+}
+explain(
+    decode,
+    Examples="""
+    >>> encoder = hd.SchemaEncoder(rng=0)
+    >>> vector = encoder.encode({"type": "ball", "colour": "red"})
+    >>> hd.decode(encoder, vector, "colour").label, hd.decode(encoder, vector, "mass")
+    ('red', None)""",
+    **_TEXTS,
+)
+explain(decode_action, **_TEXTS)
+explain(decode_context, **_TEXTS)
+explain(decode_neighbor, **_TEXTS)

@@ -5,25 +5,29 @@
 # %% auto #0
 __all__ = ['SchemaIndex']
 
-# %% ../../nbs/8_internals/50_schema_index.ipynb #3fabdec3
+# %% ../../nbs/8_internals/50_schema_index.ipynb #a66ea6b3
+import math
 from array import array
-from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import lru_cache
+from itertools import groupby
 from threading import Lock
+from typing import Any, TypeAlias
 
 import numkong as nk
 import numpy as np
 
-from ..checks import check_size
-from ..kernels import dots, lengths, rescaled
+from ..algebra import normalize, similarity
+from ..codebook import ROUNDING, noise_floor
 from .encoder import SchemaEncoder
-from .objects import COMPOUND, Frozen, facts
+from .objects import Frozen, Not, Part, facts, mapped
+from .poses import Poses, coordinates
 from .schema import Schema
-from .values import Scale, hashed
+from .tables import VectorTables
+from .values import Scale, hashed, without_offset
 from .vocabulary import cached
 
-# %% ../../nbs/8_internals/50_schema_index.ipynb #594f67fc
+# %% ../../nbs/8_internals/50_schema_index.ipynb #0ec6eed2
 _BITS = 2048
 _ALL = (1 << _BITS) - 1
 _SLACK = 1e-6  # makes a cell wider than the tolerance by more than any rounding
@@ -42,8 +46,10 @@ def _signature(obj: Frozen, scales: Mapping[Hashable, Scale], cells: int, steps:
         if type(value) is Frozen:
             shifted = _signature(value, scales, cells, steps) << _sparse(name, None).bit_length()
             bits |= shifted & _ALL | shifted >> _BITS
-        elif type(value) in COMPOUND:
+        elif type(value) is Not:
             continue
+        elif type(value) is np.ndarray:
+            bits |= _sparse(name, Part.WHOLE)
         elif name in scales:
             for step in steps:
                 bits |= _sparse(name, (int(scales[name].share(value) * cells) + step) % cells)
@@ -51,82 +57,184 @@ def _signature(obj: Frozen, scales: Mapping[Hashable, Scale], cells: int, steps:
             bits |= _sparse(name, value)
     return bits
 
-# %% ../../nbs/8_internals/50_schema_index.ipynb #77431e5e
+
+def _scene_signature(pair: Frozen, encoder: SchemaEncoder, cells: int, observed: bool) -> int:
+    "The sparse vector of a pair's object and neighbours."
+    steps, bits, named = (-1, 0, 1) if observed else (0,), 0, {}
+    for pose, neighbor in pair.get(Part.NEIGHBORS, {}).items():
+        if point := encoder.poses.point(pose):
+            placed = {(Part.PLACE, cell): neighbor for cell in encoder.poses.cells(point, observed)}
+            bits |= _signature(Frozen(placed), encoder.scales, cells, steps)
+        else:
+            named[pose] = neighbor
+    scene = Frozen(context=pair.get(Part.OBJECT, Frozen()), neighbors=Frozen(named))
+    return bits | _signature(scene, encoder.scales, cells, steps)
+
+# %% ../../nbs/8_internals/50_schema_index.ipynb #5b76e449
 class _Signatures:
     def __init__(self) -> None:
-        self._bits, self._sizes, self._rows = bytearray(), array("q"), array("q")
+        self._bits, self._sizes = bytearray(), array("q")
 
-    def add(self, bits: int, row: int) -> None:
+    def add(self, bits: int) -> None:
         self._bits += bits.to_bytes(_BITS // 8)
         self._sizes.append(bits.bit_count())
-        self._rows.append(row)
 
-    def within(self, bits: int) -> list[int]:
+    def within(self, bits: int) -> np.ndarray:
         query = np.frombuffer(bits.to_bytes(_BITS // 8), np.uint8)[None]
         stored = np.frombuffer(self._bits, np.uint8).reshape(-1, _BITS // 8)
         distances = np.asarray(nk.cdist(query, stored, metric="hamming", dtype="uint1"))[0]
-        return np.asarray(self._rows)[distances + np.asarray(self._sizes) == bits.bit_count()].tolist()
+        return np.flatnonzero(distances + np.asarray(self._sizes) == bits.bit_count())
 
-# %% ../../nbs/8_internals/50_schema_index.ipynb #120dc5f3
-_PAGE = 256  # schemas
+# %% ../../nbs/8_internals/50_schema_index.ipynb #d1001398
+_Path: TypeAlias = tuple[Hashable, ...]
+
+
+def _general(path: _Path, poses: Poses) -> _Path:
+    "`path` with one name for all the poses that are points."
+    at_point = path[0] is Part.NEIGHBORS and len(path) > 1 and poses.point(path[1])
+    return (path[0], Part.PLACE, *path[2:]) if at_point else path
+
+
+def _hypervectors(pair: Frozen, poses: Poses) -> list[tuple[_Path, np.ndarray]]:
+    return [(_general(path, poses), without_offset(v)) for path, v in facts(pair) if type(v) is np.ndarray]
+
+
+def _least_gaps(
+    tables: VectorTables, seen: list[tuple[_Path, np.ndarray]], n: int, least: float
+) -> np.ndarray:
+    "For each of `n` schemas, no more than the gap of its hypervectors from those `seen`."
+    best: dict[_Path, tuple[np.ndarray, np.ndarray]] = {}
+    for path, vector in seen:
+        rows, alike, errors = tables.search(path, vector, n)
+        most = alike + errors + 2 * ROUNDING  # the verifier's allowance, and the table's own
+        best[path] = rows, np.maximum(most, best[path][1]) if path in best else most
+    gaps = np.zeros(n)
+    for rows, most in best.values():
+        np.add.at(gaps, rows, np.where(most >= least, 1 - most, np.inf))
+    return gaps
+
+# %% ../../nbs/8_internals/50_schema_index.ipynb #05828526
+def _numeral(name: Hashable, value: Any) -> Any:
+    return int(value) if type(value) is bool else value
+
+
+def _subject(pair: Frozen) -> Frozen:
+    "What a pair is about: its central object, or its neighbours if it has none."
+    part = Part.OBJECT if Part.OBJECT in pair else Part.NEIGHBORS
+    return Frozen({part: pair[part]} if part in pair else {})
+
+
+def _likenesses(pair: Frozen, encoder: SchemaEncoder) -> list[tuple[Part, np.ndarray]]:
+    plain = mapped(pair, _numeral)
+    return [(Part.WHOLE, encoder.filler(None, plain)), (Part.OBJECT, encoder.filler(None, _subject(plain)))]
+
+
+def _stranger(pair: Frozen, encoder: SchemaEncoder) -> np.ndarray:
+    def unrelated(name: Hashable, value: Any) -> np.ndarray:
+        return encoder.levels[name].typical if name in encoder.levels else encoder.filler(name, value)[::-1]
+
+    return encoder.filler(None, mapped(_subject(pair), unrelated))
+
+# %% ../../nbs/8_internals/50_schema_index.ipynb #264309ff
+class _Shelf:
+    "The schemas of one action. Each has a place here, and `rows` gives its row in the index."
+
+    def __init__(self, pairs: list[Frozen], encoder: SchemaEncoder) -> None:
+        rows: list[int] = []
+        self.rows, self.signatures, self.specificities = rows, _Signatures(), array("q")
+        self.hypervectors = VectorTables(lambda place: _hypervectors(pairs[rows[place]], encoder.poses))
+        self.likenesses = VectorTables(lambda place: _likenesses(pairs[rows[place]], encoder))
+
+# %% ../../nbs/8_internals/50_schema_index.ipynb #d1310d7f
+_FEW = 16  # so many candidates are verified in less time than a search of their vectors takes
+_UNBOUNDED = (math.inf,)
 
 
 class SchemaIndex:
-    "A growing list of `schemas`, with what it takes to search them."
+    "A growing list of `schemas`, their `pairs` as the encoder reads them, and what it takes to search those."
 
-    def __init__(self, encoder: SchemaEncoder, tolerance: float) -> None:
-        self.encoder, self._cells = encoder, max(1, int(1 / (tolerance + _SLACK)))
+    def __init__(self, encoder: SchemaEncoder, tolerance: float, min_similarity: float) -> None:
+        self.encoder, self._min_similarity = encoder, min_similarity
+        self._cells = max(1, int(1 / (tolerance + _SLACK)))
         self.schemas: list[Schema] = []
-        self.poses: set[Hashable] = set()
-        self._signatures: dict[Hashable, _Signatures] = defaultdict(_Signatures)
-        self._paths: set[tuple[Hashable, ...]] = set()
-        self._pages: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        self._rows_in_paths, self._lock, schemas = 0, Lock(), self.schemas
-        self.vector = cached(lambda row: encoder.filler(None, schemas[row].pair), encoder.d)
-
-    def _sign(self, context: Frozen, neighbors: Frozen, *steps: int) -> int:
-        scene = Frozen(context=context, neighbors=neighbors)
-        return _signature(scene, self.encoder.scales, self._cells, steps)
+        self.pairs: list[Frozen] = []
+        self._shelves: dict[Hashable, _Shelf] = {}
+        self._paths: set[_Path] = set()
+        self._rows_in_paths, self._lock, self.has_numeric_poses, pairs = 0, Lock(), False, self.pairs
+        self._vectors = VectorTables(lambda row: [(Part.WHOLE, encoder.filler(None, pairs[row]))])
+        self.vector = cached(lambda row: encoder.filler(None, pairs[row]), encoder.d)
 
     def extend(self, schemas: list[Schema]) -> None:
         "Add all of `schemas`, or none if the encoder refuses one."
-        pairs = [self.encoder.check(schema.pair) for schema in schemas]
-        signatures = [self._sign(schema.context, schema.neighbors, 0) for schema in schemas]
+        pairs = [self.encoder.reader.read(schema.pair, "condition") for schema in schemas]
+        signatures = [_scene_signature(pair, self.encoder, self._cells, False) for pair in pairs]
         with self._lock:
             for row, (schema, bits) in enumerate(zip(schemas, signatures, strict=True), len(self.schemas)):
-                self._signatures[schema.action].add(bits, row)
-                self.poses.update(schema.neighbors)
+                if (shelf := self._shelves.get(schema.action)) is None:
+                    shelf = self._shelves[schema.action] = _Shelf(self.pairs, self.encoder)
+                shelf.rows.append(row)
+                shelf.signatures.add(bits)
+                self.has_numeric_poses = self.has_numeric_poses or any(map(coordinates, schema.neighbors))
+            self.pairs += pairs
             self.schemas += schemas
         for pair in pairs:
             self.encoder.vocabulary.note(pair, queued=True)
 
-    def shortlist(self, context: Frozen, action: Hashable, neighbors: Frozen) -> list[int]:
-        "The rows of all the schemas that could apply; for every action if `action` is None."
-        bits = self._sign(context, neighbors, -1, 0, 1)
+    def shortlist(self, seen: Frozen) -> Iterator[tuple[int, tuple[float, ...]]]:
+        "The row and the hope of each schema that could apply. Within an action, the best hope comes first."
+        bits = _scene_signature(seen, self.encoder, self._cells, True)
         with self._lock:
-            actions = self._signatures if action is None else self._signatures.keys() & {action}
-            return [row for each in actions for row in self._signatures[each].within(bits)]
+            actions = self._shelves.keys() & {seen[Part.ACTION]} if Part.ACTION in seen else self._shelves
+            found = [
+                (shelf, shelf.signatures.within(bits)) for shelf in map(self._shelves.__getitem__, actions)
+            ]
+        for shelf, places in found:
+            if len(places) > _FEW and (vectors := _hypervectors(seen, self.encoder.poses)):
+                gaps = _least_gaps(shelf.hypervectors, vectors, int(places[-1]) + 1, self._min_similarity)
+                yield from self._by_hope(shelf, places[gaps[places] < np.inf], gaps)
+            else:
+                yield from ((shelf.rows[place], _UNBOUNDED) for place in places.tolist())
 
-    def names(self, path: tuple[Hashable, ...]) -> bool:
+    def _by_hope(
+        self, shelf: _Shelf, places: np.ndarray, gaps: np.ndarray
+    ) -> Iterator[tuple[int, tuple[float, ...]]]:
+        with self._lock:
+            for row in shelf.rows[len(shelf.specificities) // 2 :]:
+                shelf.specificities.extend(self.schemas[row].specificity)
+            hopes = np.c_[np.asarray(shelf.specificities).reshape(-1, 2)[places], -gaps[places]]
+        return ((shelf.rows[places[i]], (*hopes[i].tolist(), math.inf)) for i in np.lexsort(-hopes.T[::-1]))
+
+    def names(self, path: _Path) -> bool:
         "Does any schema have a condition at or below `path`, which starts with a `Part`?"
         with self._lock:
-            for schema in self.schemas[self._rows_in_paths :]:
-                self._paths.update(p[: end + 1] for p, _ in facts(schema.pair) for end in range(len(p)))
-            self._rows_in_paths = len(self.schemas)
-            return path in self._paths
+            for pair in self.pairs[self._rows_in_paths :]:
+                paths = (_general(p, self.encoder.poses) for p, _ in facts(pair))
+                self._paths.update(p[: end + 1] for p in paths for end in range(len(p)))
+            self._rows_in_paths = len(self.pairs)
+            return _general(path, self.encoder.poses) in self._paths
 
     def nearest(self, query: np.ndarray, k: int) -> list[tuple[int, float]]:
         "The rows of the `k` condition vectors most similar to `query`, best first, with their similarities."
-        asked, schemas = rescaled(query), self.schemas[:]
-        check_size(len(schemas) * len(query), "the condition vectors", "use recall, or a lower d")
-        asked, scores = asked if asked.itemsize == 1 else asked.astype(np.float32), np.empty(len(schemas))
-        for start in range(0, len(schemas), _PAGE):
-            page, kept = schemas[start : start + _PAGE], self._pages.get(start)
-            if kept is None or len(kept[0]) != len(page):
-                vectors = rescaled(np.array([self.encoder.filler(None, schema.pair) for schema in page]))
-                kept = self._pages[start] = vectors, lengths(vectors)
-            scores[start : start + _PAGE] = dots(kept[0], asked)[:, 0] / kept[1]
-        scores /= lengths(asked)
-        rows = np.flatnonzero(scores >= np.sort(scores)[-k:].min(initial=np.inf))
+        _, scores, errors = self._vectors.search(Part.WHOLE, query, len(self.schemas))
+        rows = np.flatnonzero(scores + errors >= np.sort(scores - errors)[-k:].min(initial=np.inf))
+        for row in rows[errors[rows] > 0].tolist():
+            scores[row] = similarity(query, self.vector(row))
         best = rows[np.argsort(-scores[rows], kind="stable")[: k if query.any() else 0]]
         return list(zip(best.tolist(), scores[best].clip(-1, 1).tolist(), strict=True))
+
+    def related(self, seen: Frozen) -> Iterator[tuple[int, float]]:
+        "The row and similarity of each schema for the action whose object is related, most similar first."
+        with self._lock:
+            if (shelf := self._shelves.get(seen[Part.ACTION])) is None:
+                return
+            n = len(shelf.rows)
+        (_, pair), (_, subject) = _likenesses(seen, self.encoder)
+        contrast = normalize(subject) - normalize(_stranger(seen, self.encoder))
+        _, evidence, _ = shelf.likenesses.search(Part.OBJECT, contrast, n)
+        _, scores, _ = shelf.likenesses.search(Part.WHOLE, pair, n)
+        places = np.flatnonzero(evidence > noise_floor(self.encoder.d, n))
+        for score, tied in groupby(places[np.argsort(-scores[places])], scores.item):
+            rows = sorted(
+                (shelf.rows[place] for place in tied), key=lambda i: (self.schemas[i].reliability, i)
+            )
+            yield from ((row, min(score, 1)) for row in reversed(rows))

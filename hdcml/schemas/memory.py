@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['Verifier', 'Recall', 'SchemaMemory']
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #6823b144
+# %% ../../nbs/5_schemas/03_verification.ipynb #b17ab701
 import math
+import sys
+from bisect import insort
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -20,10 +22,11 @@ from ..checks import as_count, as_number, as_vectors, check_kind
 from ..display import GAP, html_table, shorten
 from .encoder import SchemaEncoder
 from .index import SchemaIndex
-from .objects import Frozen, Not, as_action, make_pair
+from .objects import Frozen, Not, Part, as_action, has_fraction, mapped
 from .observations import as_queries, as_schemas, read_observation
+from .poses import Poses
 from .schema import SCHEMA_COLUMNS, Schema
-from .values import Scale
+from .values import Scale, without_offset
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,19 +34,22 @@ if TYPE_CHECKING:
 # %% ../../nbs/5_schemas/03_verification.ipynb #154f6731
 _COSINE_ROUNDING, _SHARE_ROUNDING = 1e-6, 1e-12  # a value on the very edge of a condition meets it
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #7b6aa65e
+# %% ../../nbs/5_schemas/03_verification.ipynb #07d6872d
 @dataclass(frozen=True)
 class Verifier:
     "Checks frozen conditions against a frozen observation."
 
     scales: Mapping[Hashable, Scale]
+    poses: Poses
     tolerance: float
     min_similarity: float
 
     def gap(self, wanted: Any, seen: Any, name: Hashable = None) -> float:
         "How far `seen` is from the condition `wanted`; infinite if the condition is unmet."
         if type(wanted) is Frozen:
-            total, observed = 0.0, seen if type(seen) is Frozen else {}
+            total, observed = 0.0, seen if type(seen) is Frozen else Frozen()
+            if name is Part.NEIGHBORS and self.poses.tolerance:
+                return self.poses.gap(wanted, observed, self.gap)
             for key, value in wanted.items():
                 if value is not (found := observed.get(key)) and total < math.inf:
                     total += self.gap(value, found, key)
@@ -51,20 +57,32 @@ class Verifier:
         if type(wanted) is Not:
             return 0 if all(self.gap(value, seen, name) == math.inf for value in wanted.values) else math.inf
         if type(wanted) is np.ndarray or type(seen) is np.ndarray:
-            alike = similarity(wanted, seen) if type(wanted) is type(seen) else -math.inf
+            alike = (
+                similarity(*map(without_offset, (wanted, seen))) if type(wanted) is type(seen) else -math.inf
+            )
             return 1 - alike if alike >= self.min_similarity - _COSINE_ROUNDING else math.inf
         if name in self.scales and wanted is not None and isinstance(seen, int | float):
             distance = self.scales[name].distance(wanted, seen)
             return distance if distance <= self.tolerance + _SHARE_ROUNDING else math.inf
         return 0 if wanted == seen else math.inf
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #df072070
-def _rank(schema: Schema, gap: float, row: int) -> tuple[float, ...]:
-    wanted = [value for _, value in schema.conditions]
-    ruled_out = [len(value.excluded) for value in wanted if type(value) is Not]
-    return len(wanted) - len(ruled_out), sum(ruled_out), -round(gap, 9), schema.reliability, row
+    def meets_negations(self, wanted: Frozen, seen: Frozen) -> bool:
+        "Is every `Not` in `wanted` met?"
+        return (
+            self.gap(mapped(wanted, lambda _, value: value if type(value) is Not else None), seen) < math.inf
+        )
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #08efc847
+    def meets_symbols(self, wanted: Frozen, seen: Frozen) -> bool:
+        "Is every condition met but those on numbers and hypervectors?"
+        symbols = mapped(wanted, lambda name, v: None if name in self.scales or type(v) is np.ndarray else v)
+        return self.gap(symbols, seen) < math.inf
+
+# %% ../../nbs/5_schemas/03_verification.ipynb #b88f0d01
+def _rank(schema: Schema, gap: float, row: int) -> tuple[float, ...]:
+    return *schema.specificity, -round(gap, 9), schema.reliability, row
+
+# %% ../../nbs/5_schemas/03_verification.ipynb #1792cf4c
+_SCENE = Part.OBJECT, Part.NEIGHBORS
 _DEFAULT_SEED = 0  # so that all memories which are given no encoder have the same vectors
 
 
@@ -76,13 +94,9 @@ class Recall:
     similarity: float
     schema: Schema = field(repr=False)
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #55224171
+# %% ../../nbs/5_schemas/03_verification.ipynb #9e505a9a
 class SchemaMemory:
-    """A sequence of schemas that recalls those which apply to an observation.
-
-    The default `encoder` has the seed 0 and no ranges. A number meets a condition within `tolerance`, as a
-    share of its range or period, and a hypervector from `min_similarity` on. Threads may share a memory.
-    """
+    "A sequence of schemas that recalls those which apply to an observation. Threads may share it."
 
     def __init__(
         self,
@@ -94,7 +108,7 @@ class SchemaMemory:
         check_kind(encoder, "encoder", SchemaEncoder | None, "a SchemaEncoder")
         self.encoder = encoder or SchemaEncoder(rng=_DEFAULT_SEED)
         limits = as_number(tolerance, "tolerance", 0, 1), as_number(min_similarity, "min_similarity", 0, 1)
-        self._verifier = Verifier(self.encoder.scales, *limits)
+        self._verifier = Verifier(self.encoder.scales, self.encoder.poses, *limits)
         self.replace(schemas)
 
     def add(
@@ -117,34 +131,39 @@ class SchemaMemory:
 
     def replace(self, schemas: Iterable[Schema]) -> None:
         "Hold `schemas` in place of the present ones."
-        index = SchemaIndex(self.encoder, self.tolerance)
+        index = SchemaIndex(self.encoder, self.tolerance, self.min_similarity)
         index.extend(as_schemas(schemas))
         self._index = index  # a recall that is under way finishes with the index that it began with
 
-    def _applying(self, index: SchemaIndex, context: Frozen, action: Hashable, around: Frozen) -> list[int]:
-        gap, schemas, gaps = self._verifier.gap, index.schemas, {}
-        for row in index.shortlist(context, action, around):
-            if (total := gap(schemas[row].context, context) + gap(schemas[row].neighbors, around)) < math.inf:
-                gaps[row] = total
-        if len(gaps) < 2:
-            return list(gaps)
-        return sorted(gaps, key=lambda row: _rank(schemas[row], gaps[row], row), reverse=True)
+    def _applying(self, index: SchemaIndex, seen: Frozen, k: int = sys.maxsize) -> list[int]:
+        "The rows of the `k` best schemas that apply."
+        ranks: list[tuple[Any, ...]] = []  # worst first
+        for row, hope in index.shortlist(seen):
+            if len(ranks) >= k and hope < ranks[-k]:
+                break
+            wanted = index.pairs[row]
+            if (
+                gap := sum(self._verifier.gap(wanted[p], seen.get(p), p) for p in _SCENE if p in wanted)
+            ) < math.inf:
+                insort(ranks, _rank(index.schemas[row], gap, row))
+        return [rank[-1] for rank in ranks[::-1][:k]]
 
     def applicable(
         self, context: Mapping[Any, Any], action: Any = None, neighbors: Any = None
     ) -> list[Schema]:
         "Every schema that applies, best first; for all actions if `action` is None."
-        index, action = self._index, None if action is None else as_action(action)
-        seen, around = read_observation(index, context, neighbors)
-        return [index.schemas[row] for row in self._applying(index, seen, action, around)]
+        seen = read_observation(index := self._index, context, action, neighbors)
+        return [index.schemas[row] for row in self._applying(index, seen)]
 
     def top(self, context: Mapping[Any, Any], action: Any, k: int = 5, neighbors: Any = None) -> list[Recall]:
         "Up to `k` schemas that apply, best first."
-        index, action, k = self._index, as_action(action), as_count(k, "k")
-        seen, around = read_observation(index, context, neighbors)
-        if not (rows := self._applying(index, seen, action, around)[:k]):
+        seen = read_observation(index := self._index, context, as_action(action), neighbors)
+        return self._top(index, seen, as_count(k, "k"))
+
+    def _top(self, index: SchemaIndex, seen: Frozen, k: int) -> list[Recall]:
+        if not (rows := self._applying(index, seen, k)):
             return []
-        pair = self.encoder.filler(None, make_pair(seen, action, around))
+        pair = self.encoder.filler(None, seen)
         return [_recall(index.schemas[row], similarity(pair, index.vector(row))) for row in rows]
 
     def recall(self, context: Mapping[Any, Any], action: Any, neighbors: Any = None) -> Recall | None:
@@ -159,6 +178,16 @@ class SchemaMemory:
         "The `k` schemas most similar to the vector of a `pair`, as in the paper. They need not apply."
         index, query, k = self._index, as_vectors(pair, "pair", self.encoder.d, ndim=1), as_count(k, "k")
         return [_recall(index.schemas[row], alike) for row, alike in index.nearest(query, k)]
+
+    def guess(self, context: Mapping[Any, Any], action: Any, neighbors: Any = None) -> Recall | None:
+        "The most similar schema for this action and a related object, though it may not apply; or None."
+        seen = read_observation(index := self._index, context, as_action(action), neighbors)
+        rule = next(iter(self._top(index, seen, 1)), None)
+        for row, alike in index.related(seen):
+            if self._verifier.meets_negations(index.pairs[row], seen):
+                overruled = rule and not self._verifier.meets_symbols(index.pairs[row], seen)
+                return rule if overruled else _recall(index.schemas[row], alike)
+        return rule
 
     def to_frame(self) -> "pd.DataFrame":
         "The schemas as a table."
@@ -179,6 +208,8 @@ class SchemaMemory:
     ) -> Self:
         "The memory with the fields that `to_data` gave."
         listed = [Schema(*parts) for parts in schemas]
+        if "pose_tolerance" not in encoder and any(has_fraction(tuple(s.neighbors)) for s in listed):
+            encoder["pose_tolerance"] = 0  # format 1 took any pose as a symbol
         return cls(SchemaEncoder.from_data(**encoder), listed, tolerance, min_similarity)
 
     @property
@@ -213,3 +244,88 @@ class SchemaMemory:
 
 def _recall(schema: Schema, alike: float) -> Recall:
     return Recall(deepcopy(schema.result), alike, schema)
+
+# %% ../../nbs/5_schemas/03_verification.ipynb #80b49711
+# Reference
+from ..docstrings import explain
+from .encoder import UNREADABLE
+from .schema import SCHEMA_TEXTS
+
+_SEEN: dict = {
+    "context": "The observed object: a mapping or a pandas row. What no schema names may hold anything.",
+    "action": "A string, a number or a tuple.",
+    "neighbors": "The observed neighbours: a mapping from poses to objects, or a list of such pairs.",
+    "k": "The most schemas to return.",
+    "Raises": {
+        TypeError: "If an attribute that a schema names holds a `Not`, or a value that cannot be encoded.",
+        ValueError: "If such an attribute, or a pose, does not fit the encoder's settings.",
+    },
+}
+_LIMITS: dict = {
+    "tolerance": "How far a number may be from a condition, as a share of its range or period.",
+    "min_similarity": "How similar a hypervector must be to a condition. For features, 0.5 is one width.",
+}
+explain(
+    Recall,
+    result="A copy of the schema's result.",
+    similarity="That of the two pairs' vectors, from −1 to 1.",
+    schema="The schema.",
+)
+explain(
+    SchemaMemory,
+    encoder="It says how values are read. The default has the seed 0 and no ranges.",
+    schemas="The `Schema`s to begin with.",
+    Raises=UNREADABLE,
+    Examples="""
+    >>> memory = hd.SchemaMemory(hd.SchemaEncoder(ranges={"mass": (0, 10)}, rng=0))
+    >>> schema = memory.add({"type": "ball", "mass": 2.0}, "push", "rolls")
+    >>> memory.recall({"type": "ball", "mass": 2.1, "colour": "red"}, "push").result
+    'rolls'""",
+    **_LIMITS,
+)
+explain(SchemaMemory.add, Returns="The new schema.", Raises=UNREADABLE, **SCHEMA_TEXTS)
+explain(SchemaMemory.extend, schemas="Any iterable of `Schema`s.", Raises=UNREADABLE)
+explain(SchemaMemory.replace, schemas="Any iterable of `Schema`s.", Raises=UNREADABLE)
+explain(SchemaMemory.applicable, Returns="The schemas, perhaps none.", **_SEEN)
+explain(SchemaMemory.top, Returns="A `Recall` for each, perhaps none.", **_SEEN)
+explain(
+    SchemaMemory.recall,
+    Returns="The most specific of them, then the closest, most reliable and latest.",
+    **_SEEN,
+)
+explain(
+    SchemaMemory.recall_many,
+    contexts="A list of observed objects, or a DataFrame with one in each row.",
+    actions="One action for all, or a list with one for each.",
+    neighbors="One mapping from poses to objects for all, or a list with one for each.",
+    Returns="A `Recall` or None for each context.",
+    Raises=_SEEN["Raises"] | {ValueError: "If the lists differ in length, or as for `recall`."},
+)
+explain(
+    SchemaMemory.nearest,
+    pair="A vector of shape (d,), as from `encoder.encode_pair`.",
+    k="The most schemas to return.",
+    Returns="A `Recall` for each, best first.",
+    Raises={ValueError: "If `pair` is not a finite vector of dimension d."},
+)
+explain(
+    SchemaMemory.guess,
+    Returns="Never a schema with a `Not` that is unmet. Where a schema applies, and the most similar one "
+    "wants a symbol that was not seen or there is none, the answer is that of `recall`.",
+    Examples="""
+    >>> memory = hd.SchemaMemory()
+    >>> schema = memory.add({"type": "apple", "shape": "round", "size": "small"}, "push", "rolls")
+    >>> memory.guess({"type": "orange", "shape": "round", "size": "small"}, "push").result
+    'rolls'""",
+    **_SEEN,
+)
+explain(SchemaMemory.to_frame, Returns="A row for each schema, with its conditions in words.")
+explain(SchemaMemory.to_data, Returns="The keywords of `from_data`.")
+explain(
+    SchemaMemory.from_data,
+    schemas="The fields of each `Schema`, in order.",
+    encoder="The keywords of `SchemaEncoder.from_data`.",
+    Returns="A memory that recalls as the original did.",
+    Raises={ValueError: "If the fields do not fit together."},
+    **_LIMITS,
+)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_observation', 'as_schemas', 'as_queries']
 
-# %% ../../nbs/8_internals/51_observations.ipynb #7da9784c
+# %% ../../nbs/8_internals/51_observations.ipynb #4f7f03a2
 from collections.abc import Hashable, Iterable, Mapping
 from enum import Enum
 from typing import Any
@@ -14,13 +14,23 @@ import numpy as np
 
 from ..checks import brief, check_kind
 from .index import SchemaIndex
-from .objects import Frozen, Part, as_symbol, by_pose, freeze, has_fraction, is_object, items_of
+from hdcml.schemas.objects import (
+    Frozen,
+    Part,
+    as_action,
+    as_symbol,
+    by_pose,
+    freeze,
+    is_object,
+    items_of,
+    make_pair,
+)
 from .schema import Schema
 
-# %% ../../nbs/8_internals/51_observations.ipynb #50a11810
+# %% ../../nbs/8_internals/51_observations.ipynb #a8cd1a8e
 def _read(index: SchemaIndex, obj: Any, path: tuple[Hashable, ...], what: str = "") -> Frozen:
     try:
-        return index.encoder.check(freeze(obj, what), observed=True)
+        return index.encoder.reader.read(freeze(obj, what), "observation")
     except Exception:  # whatever another library's value may raise
         if not is_object(obj):
             raise
@@ -34,21 +44,21 @@ def _read(index: SchemaIndex, obj: Any, path: tuple[Hashable, ...], what: str = 
         if named and name in seen:
             raise ValueError(f"{brief(name)} occurs twice in the observation; give each name once")
         try:
-            seen |= index.encoder.check(freeze({name: value}), observed=True)
+            seen |= index.encoder.reader.read(freeze({name: value}), "observation")
         except Exception:
-            if named and not is_object(value):
+            if named and (not is_object(value) or name in index.encoder.features):
                 raise
             seen[name] = _read(index, value, (*path, name)) if named else np.zeros(index.encoder.d, np.int8)
     return Frozen(seen)
 
-# %% ../../nbs/8_internals/51_observations.ipynb #be82bbc1
-def read_observation(index: SchemaIndex, context: Any, neighbors: Any) -> tuple[Frozen, Frozen]:
-    "Frozen copies of an observed context and its neighbours."
+# %% ../../nbs/8_internals/51_observations.ipynb #c027b83d
+def read_observation(index: SchemaIndex, context: Any, action: Any, neighbors: Any) -> Frozen:
+    "An observed context, an action or None, and the neighbours, as one object that can be encoded."
     around = _read(index, by_pose(neighbors), (Part.NEIGHBORS,), "neighbors")
-    if (unknown := set(around) - index.poses) and (unseen := index.poses - set(around)):
-        for pose in filter(has_fraction, (*unknown, *unseen)):
-            raise ValueError(f"the pose {brief(pose)} has a fraction, and poses match exactly; round them")
-    return _read(index, context, (Part.OBJECT,), "context"), around
+    if index.has_numeric_poses:
+        index.encoder.poses.check(around)
+    action = None if action is None else as_action(action)
+    return make_pair(_read(index, context, (Part.OBJECT,), "context"), action, around)
 
 # %% ../../nbs/8_internals/51_observations.ipynb #b7cb0dba
 def _as_list(items: Any, name: str) -> list[Any]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CACHE_BYTES', 'MAX_VALUES', 'MAX_VOCABULARY', 'Entry', 'cached', 'Vocabulary']
 
-# %% ../../nbs/8_internals/47_vocabulary.ipynb #be855640
+# %% ../../nbs/8_internals/47_vocabulary.ipynb #0369210f
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import lru_cache
@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .objects import COMPOUND, Frozen, Part, as_symbol, freeze
+from .objects import COMPOUND, Frozen, Not, Part, as_symbol, freeze
 
 # %% ../../nbs/8_internals/47_vocabulary.ipynb #2477f732
 CACHE_BYTES = 2**25
@@ -25,7 +25,7 @@ def cached(make: Callable[..., np.ndarray], d: int, shares: int = 1) -> Callable
     "`make`, keeping as many of its vectors of `d` bytes as fit in `shares` times `CACHE_BYTES`."
     return lru_cache(shares * CACHE_BYTES // (d + _ENTRY_BYTES), typed=True)(make)
 
-# %% ../../nbs/8_internals/47_vocabulary.ipynb #53f838b9
+# %% ../../nbs/8_internals/47_vocabulary.ipynb #f7f36353
 MAX_VALUES, MAX_VOCABULARY = 10_000, 200_000  # under one name, and in all
 Entry: TypeAlias = tuple[bool, Any, list[Any]]  # is the name a reserved Part?, the name, and its values
 
@@ -53,6 +53,8 @@ class Vocabulary:
             kind, known = type(value), self._values.get(name, ())
             if kind in COMPOUND and not (kind is Frozen and self._file(value)):
                 plain = False
+                for negated in value.values if kind is Not and len(value.values) > 1 else ():
+                    self._file(Frozen({} if negated is None else {Part.NEGATED: negated}))
             elif len(known) < MAX_VALUES and name not in self._numeric:
                 key = value if kind is str or kind is int else (repr(value),)  # True has its own vector
                 if key not in known and self._size < MAX_VOCABULARY:
