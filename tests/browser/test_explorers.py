@@ -74,6 +74,31 @@ def test_explorer_fits_a_phone(visit, path):
         assert box["x"] >= 0 and box["x"] + box["width"] <= 375
 
 
+@pytest.mark.parametrize("path", PAGES)
+def test_controls_have_labels_and_no_box_that_ignores_typing(visit, path):
+    page = visit(path)
+    new_picture(page)
+    expect(page.locator(".widget-play button:not([aria-label]), img.widget-image:not([alt])")).to_have_count(
+        0
+    )
+    for box in page.locator(".widget-readout:visible").all():  # only a step's number can be typed
+        before = new_picture(page)
+        box.fill("1")
+        box.press("Enter")
+        new_picture(page, before)
+
+
+def test_menus_and_picture_agree_after_going_back(visit, site_url):
+    page = visit("2_cml/planning.html")
+    first, menu = new_picture(page), page.locator(".widget-dropdown select").first
+    start = menu.input_value()
+    menu.select_option(index=1)
+    new_picture(page, first)
+    page.goto(site_url + "index.html")
+    page.go_back()  # Playwright's Chromium keeps no page alive, so this loads it again
+    assert (new_picture(page), menu.input_value()) == (first, start)
+
+
 @pytest.fixture
 def lab_url(tmp_path):
     """A JupyterLab of its own on loopback, opened at a notebook that shows one explorer."""

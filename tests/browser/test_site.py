@@ -9,9 +9,10 @@ import pytest
 from bs4 import BeautifulSoup
 from playwright.sync_api import expect
 
-import hdcml as hd
+from tools import reference
 
 NOTEBOOKS = Path(__file__).resolve().parents[2] / "nbs"
+PHONE = {"width": 390, "height": 800}
 
 
 def narrative_order(path):
@@ -19,10 +20,11 @@ def narrative_order(path):
     return path.parent.parts, int(number or 0), path.name
 
 
-SOURCES = sorted((p.relative_to(NOTEBOOKS) for p in NOTEBOOKS.rglob("[!.]*.ipynb")), key=narrative_order)
+SOURCES = [path.relative_to(NOTEBOOKS) for path in NOTEBOOKS.rglob("[!.]*.ipynb")]
+SOURCES += [Path("7_reference", reference.page_name(part)) for part in reference.PARTS]
 PAGES = [
     path.with_name(re.sub(r"^\d+_", "", path.stem) + ".html").as_posix()
-    for path in SOURCES
+    for path in sorted(SOURCES, key=narrative_order)
     if ".ipynb_checkpoints" not in path.parts
 ]
 
@@ -43,10 +45,11 @@ def test_page_renders_offline_and_fits_a_phone(visit, path):
 
 
 @pytest.mark.parametrize("path", PAGES)
-def test_page_is_small_and_shows_no_directives(site, path):
+def test_page_is_small_describes_its_figures_and_shows_no_directives(site, path):
     page = site / path
     pictures = [page.parent / image["src"] for image in parsed(page).select("img[src]")]
     assert sum(file.stat().st_size for file in [page, *pictures]) < 3_000_000
+    assert not [image["src"] for image in parsed(page).select("main img") if not image.get("alt")]
     assert not [
         code.text for code in parsed(page).select(".cell-code") if re.search(r"^#\|", code.text, re.M)
     ]
@@ -79,14 +82,70 @@ def test_sidebar_lists_every_notebook_in_narrative_order(site):
     assert [link["href"].removeprefix("./") for link in links] == first + rest
 
 
-def test_reference_has_every_public_name(site):
-    headings = {heading.text.strip() for heading in parsed(site / "7_guides/api.html").select("main h3")}
-    contents = {link.text.strip() for link in parsed(site / "7_guides/api.html").select("#TOC li li a")}
-    assert headings == contents == set(hd.__all__)
+def test_the_reference_has_every_name_and_method_and_an_index(site):
+    found = {
+        entry["id"]
+        for page in site.glob("7_reference/*.html")
+        for entry in parsed(page).select("section.entry")
+    }
+    assert found == {entry.title for entry in reference.entries()} >= {"bind", "CML.from_graph", "Step"}
+    listed = {link.text for link in parsed(site / "7_guides/api.html").select("main a[href*=reference]")}
+    assert listed == {name for name in found if "." not in name}
 
 
-def test_search_leads_from_a_subfolder_to_a_page(visit):
+def test_signatures_are_whole_on_a_phone_and_say_what_they_are(visit):
+    page = visit("7_reference/learners.html")
+    page.set_viewport_size(PHONE)
+    expect(page.locator("[id='CML.from_graph']")).to_contain_text("Class method")
+    expect(page.locator("[id='CML.from_graph']")).to_contain_text("hd.CML.from_graph(graph")
+    clipped = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent)"
+    assert page.locator("main pre, main div.sourceCode").evaluate_all(clipped) == []
+
+
+@pytest.mark.parametrize(
+    ("query", "target"),
+    [
+        ("How an explorer works", "8_internals/explorer.html"),
+        ("CML.from_graph", "learners.html.*#CML.from_graph$"),
+        ("SchemaMemory.recall", "schemas.html.*#SchemaMemory.recall$"),
+        ("eq 7", "2_cml/planning.html"),
+        ("eq. 27", "4_orchestration/composite.html"),
+        ("equation 7", "2_cml/planning.html"),
+    ],
+)
+def test_the_first_result_of_a_search(visit, query, target):
     page = visit("7_guides/api.html")
-    page.locator("#quarto-search input").fill("How an explorer works")
-    page.locator(".aa-Item a[href*='8_internals/explorer.html']").first.click()
-    expect(page.locator("h1.title").last).to_have_text("How an explorer works")
+    page.locator("#quarto-search input").fill(query)
+    page.locator(".aa-Item a").first.click()
+    expect(page).to_have_url(re.compile(target))
+
+
+def test_the_map_of_the_papers_leads_to_the_very_equation(visit):
+    page = visit("7_guides/paper_map.html")
+    page.get_by_role("link", name="Eq. 27").click()
+    expect(page.locator(".katex-display").filter(has_text="(27)")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("path", ["3_hanoi/oscillation.html", "4_orchestration/compared.html"])
+def test_a_published_figure_and_ours_stand_together_on_a_phone(visit, path):
+    page = visit(path)
+    page.set_viewport_size(PHONE)
+    tables = page.locator(".findings").filter(has_text=re.compile("Table II"))
+    box = tables.first.locator("table").bounding_box()
+    last = tables.first.locator("tr").last.locator("td").last.bounding_box()
+    assert box["x"] >= 0 and last["x"] + last["width"] <= PHONE["width"]
+    link = tables.first.locator("td a").first
+    link.click()
+    expect(page.locator(":target")).to_contain_text(link.inner_text())
+
+
+def test_every_section_of_the_sidebar_opens_by_keyboard(visit):
+    page = visit("index.html")
+    page.locator("#quarto-sidebar a.sidebar-link[href]").first.focus()
+    hidden = page.locator("#quarto-sidebar a.sidebar-link[href]:not(:visible)")
+    assert hidden.count()
+    for _ in PAGES:
+        page.keyboard.press("Tab")
+        if page.locator("#quarto-sidebar [aria-expanded=false]:focus").count():
+            page.keyboard.press("Enter")
+    expect(hidden).to_have_count(0)
