@@ -30,7 +30,7 @@ website:
         contents: 6_beyond/*.ipynb
       - section: Guides
         contents: 7_guides/*.ipynb
-      - section: API reference  # written by tools/reference.py
+      - section: API reference  # all but the first page are written by tools/reference.py
         contents: 7_reference/*.ipynb
       - section: Appendix
         contents:

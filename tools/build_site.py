@@ -124,10 +124,9 @@ def prepare(path: Path) -> None:
 
 def stage_reference() -> None:
     """Add a page for each part of the API, and the index of their names."""
-    (STAGE / REFERENCE).mkdir()
-    (index,) = STAGE.glob("*/*_api.ipynb")
+    index = STAGE / REFERENCE / "00_names.ipynb"
     notebook = nbformat.read(index, as_version=4)
-    notebook.cells.append(nbformat.v4.new_markdown_cell(reference.index(f"../{REFERENCE}")))
+    notebook.cells.append(nbformat.v4.new_markdown_cell(reference.index()))
     nbformat.write(notebook, index)
     for name, text in reference.pages().items():
         notebook.cells = [nbformat.v4.new_markdown_cell(text)]

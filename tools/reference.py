@@ -189,10 +189,10 @@ def pages() -> dict[str, str]:
     }
 
 
-def index(folder: str) -> str:
+def index() -> str:
     """A link to every name, part by part."""
     blocks = []
     for part, group in groupby(entries(), lambda entry: entry.part):
-        links = (f"[`{entry.name}`]({folder}/{entry.href})" for entry in group if not entry.owner)
+        links = (f"[`{entry.name}`]({entry.href})" for entry in group if not entry.owner)
         blocks += [f"## {part}", " · ".join(links)]
     return "\n\n".join(blocks)

@@ -20,7 +20,7 @@ from ..codebook import Codebook
 from .archive import Fields, read_archive, refusing, write_archive
 from ..stores import BitStore
 
-# %% ../../nbs/8_internals/81_fields.ipynb #21418f3d
+# %% ../../nbs/8_internals/81_fields.ipynb #bfe7f2c7
 def _codebook_fields(book: Codebook) -> Fields:
     rows = {"bits": book.store.bits} if isinstance(book.store, BitStore) else {"vectors": book.vectors}
     return {"labels": book.labels, "d": book.d, **rows}
@@ -38,7 +38,8 @@ def _codebook(fields: Fields) -> Codebook:
 
 
 def _cml_fields(cml: CML) -> Fields:
-    return _codebook_fields(cml.states) | cml.to_data()
+    rebuild, (states,) = cml.__reduce__()  # both from one moment, though another thread may be teaching it
+    return _codebook_fields(states) | rebuild.keywords
 
 
 def _cml(fields: Fields) -> CML:

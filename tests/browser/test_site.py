@@ -89,7 +89,7 @@ def test_the_reference_has_every_name_and_method_and_an_index(site):
         for entry in parsed(page).select("section.entry")
     }
     assert found == {entry.title for entry in reference.entries()} >= {"bind", "CML.from_graph", "Step"}
-    listed = {link.text for link in parsed(site / "7_guides/api.html").select("main a[href*=reference]")}
+    listed = {link.text for link in parsed(site / "7_reference/names.html").select("main a:has(code)")}
     assert listed == {name for name in found if "." not in name}
 
 
@@ -114,7 +114,7 @@ def test_signatures_are_whole_on_a_phone_and_say_what_they_are(visit):
     ],
 )
 def test_the_first_result_of_a_search(visit, query, target):
-    page = visit("7_guides/api.html")
+    page = visit("7_reference/names.html")
     page.locator("#quarto-search input").fill(query)
     page.locator(".aa-Item a").first.click()
     expect(page).to_have_url(re.compile(target))
