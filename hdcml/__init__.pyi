@@ -63,6 +63,7 @@ from .plots.hanoi import plot_pegs as plot_pegs
 from .plots.hanoi import plot_ring as plot_ring
 from .plots.orchestration import plot_similarities as plot_similarities
 from .plots.orchestration import plot_trace as plot_trace
+from .plots.orchestration import plot_wiring as plot_wiring
 from .plots.schemas import plot_schema_capacity as plot_schema_capacity
 from .plots.schemas import plot_schema_distances as plot_schema_distances
 from .plots.schemas import plot_schema_noise as plot_schema_noise

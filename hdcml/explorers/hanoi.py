@@ -64,3 +64,15 @@ def explore_hanoi(rings: int = 3, *, rule: RuleLike = None, rng: Seed = None) ->
         size=(7, 6),
         steps=lambda **puzzle: len(solve(**puzzle).states),
     )
+
+# %% ../../nbs/8_internals/30_hanoi_explorer.ipynb #e88288fc
+# Reference
+from ..docstrings import explain
+
+explain(
+    explore_hanoi,
+    rings="The number of rings.",
+    rule="The rule of every CML involved.",
+    Returns="The explorer, which shows itself in a notebook.",
+    Raises={ValueError: "If `rings` is not from 1 to 5, or `rule` is unknown."},
+)

@@ -46,7 +46,7 @@ class Solution:
         rows = [t if t is GAP else self._row(t) for t in shorten(range(1, len(self.states)), 11)]
         return html_table(["move", "ring", "pegs", "state"], rows, repr(self))
 
-# %% ../../nbs/8_internals/29_solve_hanoi.ipynb #673d70b1
+# %% ../../nbs/8_internals/29_solve_hanoi.ipynb #0c8d5167
 METHODS = ("flat", *ORCHESTRATIONS, "stacked")
 
 
@@ -54,22 +54,7 @@ def solve_hanoi(
     start: object, goal: object, method: str = "composite", *, pegs: int = 3, d: int | None = None,
     rule: RuleLike = None, rng: Seed = None, progress: bool = False,
 ) -> Solution:  # fmt: skip
-    """Solve the Tower of Hanoi with cognitive map learners.
-
-    Parameters
-    ----------
-    start, goal
-        The peg of each ring, largest first, as (1, 3, 2) or "132".
-    method
-        "flat", "monolithic", "partial", "mapping", "composite" or "stacked".
-    d
-        The dimension. By default it is what capacity theory asks for.
-    rule
-        The rule of every CML involved. The paper's is "pinv-sign"; the default always arrives.
-        "hebbian" is refused, since the CML of the puzzle is calculated and has no learned actions.
-    progress
-        Show a progress bar for "stacked", whose solutions can be very long.
-    """
+    "Solve the Tower of Hanoi with cognitive map learners."
     method, rng = as_choice(method, "method", METHODS), as_rng(rng)
     start, goal = as_states(start, goal, pegs)
     if method == "flat":
@@ -84,3 +69,33 @@ def solve_hanoi(
     for before, after in pairwise(states):
         move_between(before, after)
     return Solution(method, states, trace, wiring.rings)
+
+# %% ../../nbs/8_internals/29_solve_hanoi.ipynb #7843959b
+# Reference
+from ..docstrings import explain
+
+explain(
+    Solution,
+    method="How it was found.",
+    states="The peg of each ring, from the start to the goal.",
+    trace="The rounds of the orchestration, or None.",
+    rings="The rings that made the moves, by name, if there is a trace.",
+)
+explain(
+    solve_hanoi,
+    start="The peg of each ring, largest first, as (1, 3, 2) or '132'.",
+    goal="The same for the end.",
+    rule="The rule of every CML involved. The paper's is 'pinv-sign'; the default always arrives.",
+    d="The dimension. By default it is what capacity theory asks for.",
+    method="'flat', 'monolithic', 'partial', 'mapping', 'composite' or 'stacked'.",
+    pegs="The number of pegs.",
+    progress="Show a progress bar for 'stacked', whose solutions can be very long.",
+    Returns="The states and the moves.",
+    Raises={
+        ValueError: "If a state is malformed, the puzzle is too large for `method`, `d` is too small, "
+        "or `rule` finds no way (`PlanningError`)."
+    },
+    Examples="""
+    >>> hd.solve_hanoi("11", "22", rng=0)
+    3 moves, composite: 11 -> 13 -> 23 -> 22""",
+)

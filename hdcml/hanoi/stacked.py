@@ -112,3 +112,34 @@ def stacked_states(
         )
         raise ValueError(f"{fault}; use stream_hanoi, which yields the moves one at a time")
     return [start, *(state for _, state in _play(stack, [start, via, goal], moves, progress))]
+
+# %% ../../nbs/8_internals/42_stacked_hanoi.ipynb #b33c5905
+# Reference
+from ..docstrings import explain
+
+explain(
+    hanoi_stack,
+    rings="The number of rings.",
+    rule="The rule of every CML involved. The paper's is 'pinv-sign'; the default always arrives.",
+    d="The dimension. By default it is what capacity theory asks for.",
+    Returns="A stack with a level for each three rings.",
+    Raises={ValueError: "If there are under 1 or over 300 rings, or `d` is too small."},
+    Examples="""
+    >>> len(hd.hanoi_stack(7, rng=0).hierarchies)
+    3""",
+)
+explain(
+    stream_hanoi,
+    start="The peg of each ring, largest first, as (1, 3, 2) or '132'.",
+    goal="The same for the end.",
+    rule="The rule of every CML involved. The paper's is 'pinv-sign'; the default always arrives.",
+    d="The dimension. By default it is what capacity theory asks for.",
+    progress="Show a progress bar.",
+    Returns="The moves.",
+    Raises={
+        ValueError: "If a state is malformed, `d` is too small, or `rule` finds no way (`PlanningError`)."
+    },
+    Examples="""
+    >>> next(hd.stream_hanoi("1" * 20, "2" * 20, rng=0))
+    Move(ring=19, source=1, target=3)""",
+)

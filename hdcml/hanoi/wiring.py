@@ -69,15 +69,12 @@ def _check_states(method: str, rings: int, pegs: int) -> None:
             f"{MAX_WIRED[method]:,}; use fewer rings or method={roomier!r}"
         )
 
-# %% ../../nbs/4_orchestration/05_compared.ipynb #efa5fc44
+# %% ../../nbs/4_orchestration/05_compared.ipynb #72b8ce95
 def wire_hanoi(
     start: object, goal: object, method: str = "composite", *, pegs: int = 3, d: int | None = None,
     rule: RuleLike = None, rng: Seed = None,
 ) -> Wiring:  # fmt: skip
-    """Train a CML for each ring, and orchestrate them by `method`.
-
-    `rule` is the rule of every CML involved. By default `d` is what capacity theory asks for.
-    """
+    "Train a CML for each ring, and orchestrate them by `method`."
     kind, rng = ORCHESTRATIONS[as_choice(method, "method", ORCHESTRATIONS)], as_rng(rng)
     start, goal = as_states(start, goal, pegs)
     _check_states(method, len(start), as_pegs(pegs))
@@ -95,3 +92,33 @@ def wire_hanoi(
     if method == "mapping":
         return Wiring(kind(CML.from_graph(graph, d, rule=rule, rng=rng), rings, table), rings, (start, goal))
     return Wiring(kind(graph, rings, table, rule=rule), rings, (start, goal))
+
+# %% ../../nbs/4_orchestration/05_compared.ipynb #a350696d
+# Reference
+from ..docstrings import explain
+
+_FLIPS = "The fraction of each broadcast's entries to reverse on its way."
+explain(
+    Wiring,
+    orchestration="The policy or hierarchy.",
+    rings="Its modules, by name.",
+    task="The start and goal that a hierarchy is given. A policy has its own.",
+)
+explain(Wiring.steps, flips=_FLIPS, Returns="The rounds, each made when it is asked for.")
+explain(Wiring.run, flips=_FLIPS, Returns="The record of all rounds.")
+explain(
+    wire_hanoi,
+    start="The peg of each ring, largest first, as (1, 3, 2) or '132'.",
+    goal="The same for the end.",
+    rule="The rule of every CML involved. The paper's is 'pinv-sign'; the default always arrives.",
+    d="The dimension. By default it is what capacity theory asks for.",
+    method="'monolithic', 'partial', 'mapping' or 'composite'.",
+    pegs="The number of pegs.",
+    Returns="The orchestration and its rings, ready to run.",
+    Raises={
+        ValueError: "If a state is malformed, the puzzle is too large for `method`, or `d` is too small."
+    },
+    Examples="""
+    >>> len(hd.wire_hanoi("111", "222", "partial", rng=0).run())
+    7""",
+)

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['composite_state', 'composite_states', 'CompositeHierarchy']
 
-# %% ../../nbs/4_orchestration/04_composite.ipynb #58dd1756
+# %% ../../nbs/4_orchestration/04_composite.ipynb #447a90b0
 from collections.abc import Hashable, Mapping
+from typing import ClassVar
 
 import networkx as nx
 import numpy as np
@@ -20,8 +21,10 @@ from ..cml.module import CML
 from ..cml.rules import RuleLike
 from ..codebook import Codebook
 from ..kernels import blocks, pack
+from .assembly import assemble
 from .hierarchies import Hierarchy, Table, as_table, check_composable
 from .modules import Configuration, Modules, vocabularies
+from .rounds import numbered
 from .signals import Signals, expected_signals
 from ..stores import BitStore
 
@@ -30,22 +33,25 @@ def composite_state(parts: ArrayLike) -> np.ndarray:
     "Eq. 27: the bundle of one symbol from each module."
     return bundle(parts)
 
-# %% ../../nbs/4_orchestration/04_composite.ipynb #c150a9fa
-def composite_states(symbols: Mapping[Hashable, Codebook], table: Table) -> Codebook:
+# %% ../../nbs/4_orchestration/04_composite.ipynb #4af472b4
+def composite_states(
+    symbols: Mapping[Hashable, Codebook], table: Mapping[Hashable, Configuration]
+) -> Codebook:
     "The composite state of each row of `table`, made a block at a time and kept as bits."
-    items = [(name, label) for name, book in symbols.items() for label in book]
-    vectors, row_of = np.concatenate(list(symbols.values())), {item: i for i, item in enumerate(items)}
-    parts, d = np.array([[row_of[item] for item in row.items()] for row in table.values()]), vectors.shape[1]
+    firsts = np.cumsum([0, *map(len, symbols.values())])[:-1]
+    parts = firsts + numbered(list(table.values()), symbols)
+    vectors = np.concatenate(list(symbols.values()))
+    d = vectors.shape[1]
     check_size(len(parts) * d / 8, "these composite states", "lower d or the number of states")
     bits = [pack(composite_state(vectors[parts[b]])) for b in blocks(len(parts), len(symbols) * d, 2**20)]
     return Codebook(table, BitStore(np.concatenate(bits), d))
 
-# %% ../../nbs/4_orchestration/04_composite.ipynb #9ca26216
+# %% ../../nbs/4_orchestration/04_composite.ipynb #c8c1ebcf
 class CompositeHierarchy(Hierarchy):
-    """A CML over `graph`, whose states are bundles of the states of `modules`, a dict of CMLs.
+    "A CML over `graph`, whose states are bundles of the states of `modules`."
 
-    `table` is `{node of graph: {module name: node}}`; `weight` and `rule` are those of `CML.from_graph`.
-    """
+    bundled = True
+    from_modules: ClassVar[classmethod] = classmethod(assemble)  # makes the graph and table; see Part 6
 
     def __init__(
         self, graph: nx.Graph, modules: Modules, table: Table, weight: Weight = None, rule: RuleLike = None
@@ -69,3 +75,32 @@ class CompositeHierarchy(Hierarchy):
         rows = as_table(table).values()
         vocabulary = vocabularies(rows)
         return expected_signals(rows, vocabulary, lambda own: bundle_similarity(len(vocabulary)))
+
+# %% ../../nbs/4_orchestration/04_composite.ipynb #8bd36e56
+# Reference
+from ..docstrings import explain
+from .hierarchies import HIERARCHY_TEXTS
+
+explain(
+    CompositeHierarchy,
+    graph="A networkx graph of the top nodes, and the moves between them.",
+    weight="The edge attribute that holds costs, as for `CML.from_graph`.",
+    rule="The rule of the top CML.",
+    Raises={
+        ValueError: "If the table does not fit the modules, or `d` is too small (`CapacityError`).",
+        KeyError: "If a top node has no row, or a module has no node for a label.",
+    },
+    Examples="""
+    >>> hook = hd.CML.from_graph(nx.path_graph(4), rng=0)
+    >>> table = {"up": {"hook": 0}, "down": {"hook": 3}}
+    >>> hd.CompositeHierarchy(nx.path_graph(table), {"hook": hook}, table).run("up", "down")[0].paths
+    {'hook': (0, 1, 2, 3)}""",
+    **HIERARCHY_TEXTS,
+)
+explain(
+    CompositeHierarchy.observe,
+    command="The top node that was broadcast.",
+    state="Where the modules stand.",
+    Returns="A state of the top CML.",
+)
+explain(CompositeHierarchy.loads, Returns="Each module's signal.", **HIERARCHY_TEXTS)

@@ -29,9 +29,11 @@ def map_query(hv_map: np.ndarray, state: np.ndarray) -> np.ndarray:
     "Eq. 26: the approximate target that a map gives for a state of the top CML."
     return bind(state, hv_map)
 
-# %% ../../nbs/4_orchestration/03_mapping.ipynb #0287ede2
+# %% ../../nbs/4_orchestration/03_mapping.ipynb #a85ceb0b
 class MappingHierarchy(Hierarchy):
-    "The CML `top` tasks `modules`, a dict of CMLs, through maps. `table` is `{top node: {name: node}}`."
+    "The CML `top` tasks `modules` through maps."
+
+    KEPT = ("maps",)  # in a file
 
     def __init__(self, top: CML, modules: Modules, table: Table) -> None:
         check_kind(top, "top", CML, "a CML, such as CML.from_graph(graph)")
@@ -59,3 +61,29 @@ class MappingHierarchy(Hierarchy):
                 f"a map holds at most {MAX_PAIRS:,} states, not {pairs:,}; use CompositeHierarchy"
             )
         return signals
+
+# %% ../../nbs/4_orchestration/03_mapping.ipynb #04b1c99e
+# Reference
+from ..docstrings import explain
+from .hierarchies import HIERARCHY_TEXTS
+
+explain(
+    MappingHierarchy,
+    top="The CML that plans.",
+    Raises={
+        ValueError: "If the table does not fit the modules, or `d` is too small (`CapacityError`).",
+        KeyError: "If a top node has no row, or a module has no node for a label.",
+    },
+    Examples="""
+    >>> top, hook = (hd.CML.from_graph(nx.path_graph(n), rng=n) for n in (2, 4))
+    >>> hd.MappingHierarchy(top, {"hook": hook}, {0: {"hook": 0}, 1: {"hook": 3}}).run(0, 1)[0].paths
+    {'hook': (0, 1, 2, 3)}""",
+    **HIERARCHY_TEXTS,
+)
+explain(
+    MappingHierarchy.query,
+    name="The name of a module.",
+    broadcast="The hypervector that all modules receive.",
+    Returns="A noisy copy of a symbol, or noise.",
+)
+explain(MappingHierarchy.loads, Returns="Each module's signal.", **HIERARCHY_TEXTS)

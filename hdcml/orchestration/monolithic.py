@@ -28,9 +28,11 @@ def monolithic_query(policy: np.ndarray, t: int, last_move: np.ndarray) -> np.nd
     "Eq. 18: the approximate target at time `t`."
     return bind(last_move, permute(policy, -t))
 
-# %% ../../nbs/4_orchestration/01_monolithic.ipynb #36ebfa0d
+# %% ../../nbs/4_orchestration/01_monolithic.ipynb #0ddef295
 class MonolithicPolicy(Policy):
     "One hypervector that replays `demonstration`, a list of `{name: node}`, on `modules`, a dict of CMLs."
+
+    KEPT = ("vector",)  # in a file
 
     def __init__(self, modules: Modules, demonstration: Demonstration) -> None:
         script = moments(demonstration)
@@ -65,3 +67,24 @@ class MonolithicPolicy(Policy):
     def dimension(cls, demonstration: Demonstration) -> int:
         "The `d` to build the modules with."
         return safe_dimension(cls.loads(demonstration).values())
+
+# %% ../../nbs/4_orchestration/01_monolithic.ipynb #a41d2bd0
+# Reference
+from ..docstrings import explain
+from .policies import BROADCAST_TEXTS, POLICY_TEXTS
+
+explain(
+    MonolithicPolicy,
+    Raises={
+        ValueError: "If the demonstration does not fit the modules, or `d` is too small (`CapacityError`).",
+        KeyError: "If a module has no node for a label.",
+    },
+    Examples="""
+    >>> hook = hd.CML.from_graph(nx.path_graph(["up", "half", "down"]), rng=0)
+    >>> hd.MonolithicPolicy({"hook": hook}, [{"hook": "up"}, {"hook": "down"}]).run()[0].paths
+    {'hook': ('up', 'half', 'down')}""",
+    **POLICY_TEXTS,
+)
+explain(MonolithicPolicy.broadcast, **BROADCAST_TEXTS)
+explain(MonolithicPolicy.loads, Returns="Each module's signal.", **POLICY_TEXTS)
+explain(MonolithicPolicy.dimension, Returns="The `d` at which one policy in a million fails.", **POLICY_TEXTS)

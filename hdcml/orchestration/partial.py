@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['partial_vector', 'partial_query', 'PartialPolicy']
 
-# %% ../../nbs/4_orchestration/02_partial.ipynb #75133f86
+# %% ../../nbs/4_orchestration/02_partial.ipynb #8bf826d1
 from collections.abc import Hashable
 
 import numpy as np
@@ -14,15 +14,15 @@ from numpy.typing import ArrayLike
 from ..algebra import bind, bundle, permute, superpose
 from ..capacity import bundle_similarity
 from ..checks import as_choice, brief
-from .modules import Configuration, Modules
+from .modules import Configuration, Modules, narrowed
 from .policies import Demonstration, Moment, Policy, moments, stimulus, vocabulary_of
 from .signals import Signals, expected_signals, safe_dimension
 
-# %% ../../nbs/4_orchestration/02_partial.ipynb #08a08b77
+# %% ../../nbs/4_orchestration/02_partial.ipynb #6cf4773a
 def partial_vector(stimuli: ArrayLike, responses: ArrayLike, signed: bool = True) -> np.ndarray:
     "Eqs. 19-21: the sum of each stimulus bound to its permuted response, by default with its sign taken."
     terms = bind(stimuli, permute(responses))
-    return bundle(terms) if signed else superpose(terms)
+    return bundle(terms) if signed else narrowed(superpose(terms))
 
 
 def partial_query(policy: np.ndarray, stimulus: np.ndarray) -> np.ndarray:
@@ -41,9 +41,11 @@ def _responses(script: list[Moment], key: str) -> dict[frozenset, Configuration]
             raise ValueError(f"the demonstration is ambiguous: the {key} {fault}; use {remedy}")
     return responses
 
-# %% ../../nbs/4_orchestration/02_partial.ipynb #104d74ea
+# %% ../../nbs/4_orchestration/02_partial.ipynb #6c000eea
 class PartialPolicy(Policy):
     "A hypervector for each of `modules`, which together replay `demonstration`. `key='move'` is the paper's."
+
+    KEPT = ("key", "vectors")  # in a file
 
     def __init__(self, modules: Modules, demonstration: Demonstration, key: str = "state") -> None:
         script = moments(demonstration)
@@ -77,3 +79,33 @@ class PartialPolicy(Policy):
     def dimension(cls, demonstration: Demonstration, key: str = "state") -> int:
         "The `d` to build the modules with."
         return safe_dimension(cls.loads(demonstration, key).values())
+
+# %% ../../nbs/4_orchestration/02_partial.ipynb #6d67d130
+# Reference
+from ..docstrings import explain
+from .policies import BROADCAST_TEXTS, POLICY_TEXTS
+
+_TEXTS: dict = POLICY_TEXTS | {
+    "key": 'The stimulus: the "state" of all modules or, as in the paper, the last "move".'
+}
+explain(
+    PartialPolicy,
+    Raises={
+        ValueError: "If the demonstration is ambiguous or does not fit the modules, or `d` is too small.",
+        KeyError: "If a module has no node for a label.",
+    },
+    Examples="""
+    >>> hook = hd.CML.from_graph(nx.path_graph(["up", "half", "down"]), rng=0)
+    >>> hd.PartialPolicy({"hook": hook}, [{"hook": "up"}, {"hook": "down"}]).run()[0].paths
+    {'hook': ('up', 'half', 'down')}""",
+    **_TEXTS,
+)
+explain(PartialPolicy.broadcast, **BROADCAST_TEXTS)
+explain(
+    PartialPolicy.query,
+    name="The name of a module.",
+    broadcast="The hypervector that all modules receive.",
+    Returns="A noisy copy of a symbol, or noise.",
+)
+explain(PartialPolicy.loads, Returns="Each module's signal.", **_TEXTS)
+explain(PartialPolicy.dimension, Returns="The `d` at which one policy in a million fails.", **_TEXTS)

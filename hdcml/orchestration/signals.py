@@ -64,3 +64,15 @@ def success_probability(signals: Iterable[Signal], d: int, flips: float = 0) -> 
         ignored = NormalDist().cdf((signal.threshold or 0) * math.sqrt(d)) ** signal.symbols
         chance *= heard**signal.addressed * ignored**signal.silent
     return chance
+
+# %% ../../nbs/8_internals/36_signals.ipynb #591b648a
+# Reference
+from ..docstrings import explain
+
+explain(
+    Signal,
+    similarity="The similarity expected between a query and the symbol that it names.",
+    symbols="The size of the module's vocabulary.",
+    addressed="How many queries name one of its symbols.",
+    silent="How many queries it must ignore.",
+)

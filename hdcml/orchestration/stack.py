@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['WaitingPolicy', 'StackStep', 'Stack']
 
-# %% ../../nbs/6_beyond/08_stack.ipynb #e6414c6a
+# %% ../../nbs/6_beyond/08_stack.ipynb #5ea00a3b
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import networkx as nx
 import numpy as np
@@ -15,17 +16,19 @@ import numpy as np
 from ..checks import brief, check_kind, check_size
 from ..cml.module import CML, drive
 from ..codebook import Codebook
-from ..labels import as_label
-from .levels import PLANNER, Level, as_levels, waiting_table
+from .detours import nearest
+from .levels import PLANNER, Level, as_levels, check_parts, nodes_by_level, waiting_table
 from .mapping import MappingHierarchy
-from .modules import Configuration, Labelled, Modules, bipolar, vocabularies
+from .modules import Configuration, Heard, ModuleLike, Modules, bipolar, vocabularies
 from .partial import partial_query, partial_vector
-from .rounds import Heard, Orchestration
+from .rounds import Orchestration
 from .signals import Signals, expected_signals, safe_dimension
 
-# %% ../../nbs/6_beyond/08_stack.ipynb #84a2c1d9
+# %% ../../nbs/6_beyond/08_stack.ipynb #be0f2a52
 class WaitingPolicy(Orchestration):
     "One vector that tells a level where to wait during each move of a higher one."
+
+    KEPT = ("table", "broadcasts", "vector")  # in a file
 
     def __init__(self, planner: CML, level: Level) -> None:
         self.table = waiting_table(level, planner.graph.edges())
@@ -57,9 +60,9 @@ class StackStep(NamedTuple):
     paths: dict[Hashable, tuple]  # the nodes that each module passed, starting where it stood
     reached: Configuration  # the label at which each stopped
 
-# %% ../../nbs/6_beyond/08_stack.ipynb #26d3c387
+# %% ../../nbs/6_beyond/08_stack.ipynb #9a9bc2b5
 class Stack:
-    "One CML, `planner`, that plans for all `levels`, top first. `modules` is a dict of CMLs by name."
+    "One CML that plans for every level of a system."
 
     def __init__(self, planner: CML, modules: Modules, levels: Sequence[Level]) -> None:
         check_kind(planner, "planner", CML, "a CML, such as CML.from_graph(graph)")
@@ -75,13 +78,13 @@ class Stack:
             for level, names in zip(levels, members, strict=True)
         ]
         self.waiting = {i: WaitingPolicy(planner, low) for i, low in enumerate(levels) if i and low.clearance}
-        parts: list[MappingHierarchy | WaitingPolicy] = [*self.hierarchies, *self.waiting.values()]
-        self._heard = {part: dict.fromkeys(part.table) for part in parts}
 
-    def steps(self, start: Sequence[Hashable], goal: Sequence[Hashable]) -> Iterator[StackStep]:
-        "The moves from `start` to `goal`, which list a planner node for each level, made on demand."
-        nodes, targets = self._as_nodes(start, "start"), self._as_nodes(goal, "goal")
+    def steps(self, start: Any, goal: Any) -> Iterator[StackStep]:
+        "The moves from `start` to `goal`, made on demand."
+        nodes = [node for (node,) in nodes_by_level(self.hierarchies, start, "start")]
+        goals = nodes_by_level(self.hierarchies, goal, "goal")
         state = dict(item for i, node in enumerate(nodes) for item in self.hierarchies[i].table[node].items())
+        targets = (nearest(self.planner, {nodes[i]: 0}, dict.fromkeys(g, 0))[1] for i, g in enumerate(goals))
         return (step for i, target in enumerate(targets) for step in self._reach(i, target, nodes, state))
 
     def _reach(self, level: int, target: Hashable, nodes: list, state: Configuration) -> Iterator[StackStep]:
@@ -102,7 +105,12 @@ class Stack:
             heard = self._heard[part][key] = part.listen(part.broadcasts[key], {}, part.table[key])
         return heard
 
-    def swap(self, name: Hashable, module: CML | Labelled) -> None:
+    @cached_property
+    def _heard(self) -> dict[Orchestration, dict[Hashable, Heard | None]]:
+        parts: list[MappingHierarchy | WaitingPolicy] = [*self.hierarchies, *self.waiting.values()]
+        return {part: dict.fromkeys(part.table) for part in parts}
+
+    def swap(self, name: Hashable, module: ModuleLike) -> None:
         "Replace one module, from the next step on, even in the middle of a run."
         owners = {member: hierarchy for hierarchy in self.hierarchies for member in hierarchy.modules}
         if not isinstance(name, Hashable) or name not in owners:
@@ -118,12 +126,66 @@ class Stack:
         maps = [MappingHierarchy.loads(level.table) for level in levels]
         return safe_dimension([signal for signals in maps + waits for signal in signals.values()])
 
-    def _as_nodes(self, given: Sequence[Hashable], name: str) -> list[Hashable]:
-        nodes, n = given if isinstance(given, Sequence) else as_label(given), len(self.hierarchies)
-        if isinstance(nodes, str | bytes) or not isinstance(nodes, Sequence) or len(nodes) != n:
-            raise ValueError(f"{name} must list one planner node for each of {n} levels, not {brief(given)}")
-        return [self.hierarchies[0].as_node(node) for node in nodes]
+    def to_data(self) -> dict[str, Any]:
+        "The fields that `hd.save` keeps."
+        waiting = {level: policy.to_data() for level, policy in self.waiting.items()}
+        return {"planner": self.planner, "hierarchies": self.hierarchies, "waiting": waiting}
+
+    @classmethod
+    def from_data(cls, planner: CML, hierarchies: list[MappingHierarchy], waiting: dict[int, dict]) -> Self:
+        "The stack whose `to_data()` is given."
+        stack = cls.__new__(cls)
+        stack.planner, stack.hierarchies = planner, list(hierarchies)
+        stack.waiting = {level: WaitingPolicy.from_data(**data) for level, data in waiting.items()}
+        check_parts(stack.planner, stack.hierarchies, stack.waiting)
+        return stack
 
     def __repr__(self) -> str:
         levels, states = len(self.hierarchies), len(self.planner.states)
         return f"Stack of {levels} level{'s' * (levels > 1)} of {states} states, d = {self.planner.d:,}"
+
+# %% ../../nbs/6_beyond/08_stack.ipynb #b02623f9
+# Reference
+from ..docstrings import explain
+
+_LEVELS = "The levels, from the top down."
+explain(
+    StackStep,
+    level="The level that moved; 0 is the top.",
+    node="The planner's node that this level has entered.",
+    paths="The nodes that each module passed, starting where it stood.",
+    reached="The label at which each module stopped.",
+)
+explain(
+    Stack,
+    planner="The CML that plans each level's moves.",
+    modules="`{name: module}`. Each belongs to exactly one level.",
+    levels=_LEVELS,
+    Raises={
+        ValueError: "If the levels and the modules do not fit, or `d` is too small (`CapacityError`).",
+        KeyError: "If a table or a clearance names a node or a move that does not exist.",
+    },
+    Examples="""
+    >>> line = hd.CML.from_graph(nx.path_graph(2), rng=0)
+    >>> levels = [hd.Level({0: {name: 0}, 1: {name: 1}}, {(0, 1): 0}) for name in ("arm", "hand")]
+    >>> stack = hd.Stack(line, {"arm": line, "hand": line}, levels)
+    >>> [step.reached for step in stack.steps({"arm": 0, "hand": 1}, {"arm": 1})]
+    [{'hand': 0}, {'arm': 1}]""",
+)
+explain(
+    Stack.steps,
+    start="A planner node for each level, or a configuration of all the modules.",
+    goal="A planner node for each level, or a configuration of some or all of the modules.",
+    Returns="One step for each move of the planner, on any level.",
+    Raises={
+        KeyError: "If a node or a module is unknown.",
+        ValueError: "If a level is left out, or cannot reach its goal or its clearance (`PlanningError`).",
+    },
+)
+explain(
+    Stack.swap,
+    name="The module to replace.",
+    module="A CML, hierarchy or `Module` with the same `d` and a node for each label in use.",
+    Raises={KeyError: "If `name` or a label is unknown.", ValueError: "If `d` differs."},
+)
+explain(Stack.dimension, graph="The planner's graph.", levels=_LEVELS, Returns="The dimension.")
