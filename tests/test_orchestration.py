@@ -78,6 +78,8 @@ def test_orchestrations_use_only_the_states_and_the_call_of_a_module():
     class Sealed(hd.CML):
         """Forwards hypervectors to a real CML, and has no graph, matrices or planner of its own."""
 
+        states = None
+
         def __init__(self, cml):
             self.states, self.d, self.recognize, self.call = cml.states, cml.d, cml.recognize, cml.__call__
 

@@ -30,7 +30,7 @@ from hdcml.orchestration.modules import (
     check_labels,
 )
 
-# %% ../../nbs/8_internals/44_assembly.ipynb #e60198af
+# %% ../../nbs/8_internals/44_assembly.ipynb #32edb37c
 OwnMoves: TypeAlias = dict[tuple[int, int], float]  # the cost of each, by the numbers of two stops
 
 
@@ -43,8 +43,9 @@ def own_moves(module: Module, travel_costs: bool) -> OwnMoves:
     "The moves that `module` can make from one of its stops to another."
     moves: OwnMoves = {}
     if (stops := named_stops(module)) is None:
-        graph = module.cml.graph
-        for i, j, cost in zip(graph.tails.tolist(), graph.heads.tolist(), graph.costs.tolist(), strict=True):
+        graph, chances = module.cml.graph, module.cml.graph.chances.tocoo()
+        tails, costs = graph.tails[chances.row], graph.costs[chances.row] / chances.data
+        for i, j, cost in zip(tails.tolist(), chances.col.tolist(), costs.tolist(), strict=True):
             moves[i, j] = min(cost, moves.get((i, j), cost))
         return {(i, j): cost for (i, j), cost in moves.items() if i != j}
     for j, i in permutations(range(len(stops)), 2):  # goal by goal, since a CML keeps its recent goals
@@ -53,7 +54,7 @@ def own_moves(module: Module, travel_costs: bool) -> OwnMoves:
             moves[i, j] = plan.cost if travel_costs else 1
     return moves
 
-# %% ../../nbs/8_internals/44_assembly.ipynb #6a5d4bdf
+# %% ../../nbs/8_internals/44_assembly.ipynb #a0bf791a
 MAX_CONFIGURATIONS = 2**18
 MAX_SYSTEM_MOVES = 2**22
 MAX_COMPARISONS = 2**30
@@ -65,10 +66,8 @@ def check_system_size(modules: dict[Hashable, Module]) -> None:
     sizes, moves_per_stop = {}, 0.0
     for name, module in modules.items():
         if (stops := named_stops(module)) is None:
-            sizes[name], moves_per_stop = (
-                module.cml.graph.n,
-                moves_per_stop + module.cml.graph.e / module.cml.graph.n,
-            )
+            sizes[name] = module.cml.graph.n
+            moves_per_stop += module.cml.graph.chances.nnz / sizes[name]
         else:
             sizes[name] = as_count(len(stops), f"the number of stops of {brief(name)}", 1, MAX_STOPS)
             moves_per_stop += len(stops) - 1

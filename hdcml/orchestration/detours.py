@@ -47,17 +47,25 @@ def nearest(cml: CML, starts: Mapping[Hashable, float], goals: Mapping[Hashable,
         raise PlanningError("every node that would do is unreachable: no path leads there") from None
     return graph.nodes[route[0]], graph.nodes[route[-2]]
 
-# %% ../../nbs/8_internals/34_detours.ipynb #04fed0a5
+# %% ../../nbs/8_internals/34_detours.ipynb #772bca40
+Edge: TypeAlias = tuple[Hashable, Hashable]
+
+
+def _exits(cml: CML, here: Hashable, there: Hashable) -> tuple[set[Edge], set[Edge]]:
+    "The edges of all actions at `here`, and of those that may lead to `there`, by design or by chance."
+    graph, j = cml.graph, cml.states.index(there)
+    edges = {k: (here, graph.nodes[graph.heads[k]]) for k in graph.at(cml.states.index(here))}
+    return set(edges.values()), {edge for k, edge in edges.items() if j in graph.results(k)}
+
+
 def directly(cml: CML, here: Hashable, there: Hashable) -> CML:
     "`cml`, or a copy of it, whose way from `here` to `there` is a single move. It may have none."
     if (step := cml.step(here, there)) is None or step.node == there:
         return cml
-    graph, i = cml.graph, cml.states.index(here)
-    exits = {graph.nodes[j] for j in graph.heads[graph.offsets[i] : graph.offsets[i + 1]]}
-    return cml.without_edges((here, node) for node in exits - {there})
+    exits, leading = _exits(cml, here, there)
+    return cml.without_edges(exits - leading, one_way=True)
 
-# %% ../../nbs/8_internals/34_detours.ipynb #54726319
-Edge: TypeAlias = tuple[Hashable, Hashable]
+# %% ../../nbs/8_internals/34_detours.ipynb #4ad24968
 TRIES = 3  # a move that slips one time in five is then mistaken for a jam less than once in a hundred
 
 
@@ -84,7 +92,8 @@ class Detours:
             self.made.add(move)
             self.jammed.discard(move)
             for cause in causes:
-                self.failures.pop(cause, None), self.suspects.pop(cause, None)
+                self.failures.pop(cause, None)
+                self.suspects.pop(cause, None)
 
     def planners(self) -> Iterator[tuple[CML, frozenset[Edge]]]:
         "The CML without the moves to avoid, and those moves, from the most cautious choice to the least."
@@ -94,5 +103,5 @@ class Detours:
             yield self._without(avoided), avoided
 
     def _planner(self, avoided: frozenset[Edge]) -> CML:
-        edges = [move for move in avoided if None not in move]
-        return self.cml.without_edges(edges) if edges else self.cml
+        edges = [edge for move in avoided if None not in move for edge in _exits(self.cml, *move)[1]]
+        return self.cml.without_edges(edges, one_way=True) if edges else self.cml

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['World', 'pursue', 'Position', 'Conditions', 'Crew', 'Journey']
 
-# %% ../../nbs/8_internals/40b_journeys.ipynb #6f66488f
+# %% ../../nbs/8_internals/40b_journeys.ipynb #c277fcc7
 import math
+from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..checks import brief
-from ..cml.module import CML, drive
+from ..cml.module import CML, MAX_TRIES, drive
 from ..cml.plans import PlanningError, Step
 from .detours import TRIES, Detours, Edge, directly, nearest
 from .goals import Destination, at_node, between_stops, node_at, ways_in
@@ -25,20 +26,22 @@ from .modules import Configuration, Heard, Module, Nestable, as_dict, as_stop, c
 from .rounds import NO_MATCH, Channel, as_trace, best_symbol
 from .traces import OrchestrationError, Round, as_round
 
-# %% ../../nbs/8_internals/40b_journeys.ipynb #99d999a2
+# %% ../../nbs/8_internals/40b_journeys.ipynb #17e4c4ee
 World: TypeAlias = Callable[[Any, Step], Any]
 
 
 def pursue(cml: CML, here: Hashable, goal: Hashable, act: Callable[[Step], Hashable]) -> Iterator[Hashable]:
     "The node at which each attempt leaves a module, until it stands at `goal`."
-    detours = Detours(cml, TRIES, lambda cause: [])
+    detours, unlucky = Detours(cml, TRIES, lambda cause: []), Counter[Edge]()
     while here != goal:
         planner, _ = next(detours.planners())
         for step in planner.steps(here, goal):
             move, here = (here, step.node), act(step)
             yield here
             if here != step.node:
-                detours.failed(move, [move])
+                unlucky[move] += 1
+                if here not in cml.outcomes(move[0], step.action) or unlucky[move] > MAX_TRIES:
+                    detours.failed(move, [move])
                 break
 
 # %% ../../nbs/8_internals/40b_journeys.ipynb #f75fe772
@@ -113,7 +116,7 @@ class Conditions:
             self.root.report(nested or (key,), node)
         return as_stop(name, reports[name] if reports else answer)
 
-# %% ../../nbs/8_internals/40b_journeys.ipynb #4c8757ca
+# %% ../../nbs/8_internals/40b_journeys.ipynb #38321652
 class Crew:
     "The modules of one hierarchy at work. `names` leads to it from the outermost one."
 
@@ -174,12 +177,11 @@ class Crew:
                 yield inside.locate()
             return
         cml = directly(cml, here, goal) if once else cml
-        if self.conditions.world is None:
-            yield from drive(cml, here, goal)
-        else:
-            yield from islice(pursue(cml, here, goal, partial(self.conditions.act, names)), once or None)
+        act = partial(self.conditions.act, names)
+        nodes = drive(cml, here, goal) if self.conditions.world is None else pursue(cml, here, goal, act)
+        yield from islice(nodes, 1 if once else None)
 
-# %% ../../nbs/8_internals/40b_journeys.ipynb #3d91361d
+# %% ../../nbs/8_internals/40b_journeys.ipynb #7ac6c6c0
 class Journey:
     "One run of the hierarchy whose modules stand at `position`."
 
@@ -251,8 +253,8 @@ class Journey:
         complaints, on_graph = self.crew.complaints, None not in move
         self.detours.failed(move, changes if on_graph else [move], jammed=bool(complaints))
         for name, _, label in changes:
-            self._faults[name] = f"{brief(name)} did not get to {brief(label)}"
-            self._faults[name] += f" ({complaints[name]})" if name in complaints else ""
+            reason = f" ({complaints[name]})" if name in complaints else ""
+            self._faults[name, label] = f"{brief(name)} did not get to {brief(label)}{reason}"
         return False
 
     def _sharing(self, cause: Any) -> list[Edge]:
@@ -319,5 +321,5 @@ class Journey:
         state, wish = self.position.state, goal.wish | {name: [x] for name, x in goal.between.items()}
         names = [name for name, labels in wish.items() if state[name] not in labels] or list(state)
         message = f"the modules {brief(names)} cannot reach the goal from {brief(state)}: {error}"
-        faults = "".join(f"; {fault}" for fault in self._faults.values())
+        faults = "".join(f"; {fault}" for fault in list(self._faults.values())[-3:])
         return PlanningError(message + faults, error.nodes, error.cycle, error.goal)

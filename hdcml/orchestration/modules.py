@@ -7,12 +7,12 @@ __all__ = ['Configuration', 'MAX_MODULES', 'MAX_PAIRS', 'Heard', 'ModuleLike', '
            'as_configuration', 'as_stop', 'vocabularies', 'Nestable', 'Module', 'Labelled', 'check_labels', 'as_module',
            'bipolar', 'narrowed', 'symbols_of', 'CapacityError']
 
-# %% ../../nbs/8_internals/35_modules.ipynb #3b7a498e
+# %% ../../nbs/8_internals/35_modules.ipynb #51c1d7fa
 import zlib
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, Protocol, Self, TypeAlias, cast
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,7 +66,7 @@ def vocabularies(configurations: Iterable[Configuration]) -> dict[Hashable, list
     as_count(len(labels), "the number of modules named", 1, MAX_MODULES)
     return labels
 
-# %% ../../nbs/8_internals/35_modules.ipynb #42abb3c7
+# %% ../../nbs/8_internals/35_modules.ipynb #92555661
 Heard: TypeAlias = dict[Hashable, Match]
 
 
@@ -98,6 +98,10 @@ class Nestable:
         "The top node that `vector` stands for (eq. 13)."
         return self.top.recognize(vector, theta)
 
+    def steps(self, start: Any, goal: Any) -> Iterator[Any]:
+        "The rounds from `start` to `goal`."
+        raise NotImplementedError
+
     def plan(self, start: Any, goal: Any) -> Plan:
         "The route of the top CML, with no module moved."
         raise NotImplementedError
@@ -114,7 +118,7 @@ class Nestable:
         "The current state of the top CML after a round: by default, the one that it asked for."
         return self.top.states[command]
 
-# %% ../../nbs/8_internals/35_modules.ipynb #b0dd635f
+# %% ../../nbs/8_internals/35_modules.ipynb #3d51869a
 @dataclass(frozen=True)
 class Module:
     "A CML or a hierarchy, and optionally the few of its nodes at which it is to stop."
@@ -134,8 +138,10 @@ class Module:
 
     def travel(self, source: Hashable, target: Hashable) -> tuple[Hashable, ...]:
         "The nodes that the CML passes on its way from one label to another, both ends included."
-        start = self.node(source)
-        return (start, *drive(cast(CML, self.cml), start, self.node(target)))
+        start, goal = self.node(source), self.node(target)
+        if isinstance(self.cml, Nestable):
+            return (start, *(step.command for step in self.cml.steps(start, goal)))
+        return (start, *drive(self.cml, start, goal))
 
     def to_data(self) -> dict[str, Any]:
         "The fields that `hd.save` keeps."

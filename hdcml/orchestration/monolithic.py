@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['monolithic_vector', 'monolithic_query', 'MonolithicPolicy']
 
-# %% ../../nbs/4_orchestration/01_monolithic.ipynb #1eb3ee0d
+# %% ../../nbs/4_orchestration/01_monolithic.ipynb #9670dd55
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
@@ -16,6 +16,7 @@ from ..capacity import bundle_similarity
 from ..codebook import Match
 from .modules import Configuration, Modules
 from .policies import Demonstration, Policy, moments, stimulus, vocabulary_of
+from .rounds import best_symbol
 from .signals import Signals, expected_signals, safe_dimension
 
 # %% ../../nbs/4_orchestration/01_monolithic.ipynb #b49c264a
@@ -28,7 +29,7 @@ def monolithic_query(policy: np.ndarray, t: int, last_move: np.ndarray) -> np.nd
     "Eq. 18: the approximate target at time `t`."
     return bind(last_move, permute(policy, -t))
 
-# %% ../../nbs/4_orchestration/01_monolithic.ipynb #0ddef295
+# %% ../../nbs/4_orchestration/01_monolithic.ipynb #4dcddbe9
 class MonolithicPolicy(Policy):
     "One hypervector that replays `demonstration`, a list of `{name: node}`, on `modules`, a dict of CMLs."
 
@@ -51,8 +52,7 @@ class MonolithicPolicy(Policy):
 
     def _recover(self, name: Hashable, query: np.ndarray, here: Hashable) -> Match:
         "The best symbol but for the one that the module stands on, which may be an echo."
-        best = super()._recover(name, query, here)
-        return self.symbols[name].top(query, 2)[-1] if best.label == here else best
+        return best_symbol(self.symbols[name], query, but=here)
 
     @staticmethod
     def loads(demonstration: Demonstration) -> Signals:

@@ -40,14 +40,17 @@ def noisy_channel(flips: float, rng: Seed) -> Channel:
     flips, rng = as_number(flips, "flips", 0, 1), as_rng(rng)
     return lambda broadcast: flip(broadcast, flips, rng=rng) if flips else broadcast
 
-# %% ../../nbs/8_internals/38_rounds.ipynb #0514d2a9
+# %% ../../nbs/8_internals/38_rounds.ipynb #04e9c25b
 NO_MATCH = Match(None, 0.0)  # of the zero vector, which is the policy of a module that never moves
 
 
-def best_symbol(symbols: Codebook, query: np.ndarray) -> Match:
-    "The symbol that is most like `query` (eq. 13, with no threshold)."
+def best_symbol(symbols: Codebook, query: np.ndarray, but: Hashable = None) -> Match:
+    "The symbol that is most like `query` (eq. 13, with no threshold), other than the one labelled `but`."
     scores = similarity(query, symbols.vectors)
-    return Match(symbols.labels[scores.argmax()], float(scores.max())) if query.any() else NO_MATCH
+    if but is not None:
+        scores[symbols.index(but)] = -1
+    row = scores.argmax()
+    return Match(symbols.labels[row], float(scores[row])) if query.any() else NO_MATCH
 
 
 def numbered(orders: Sequence[Configuration], symbols: Mapping[Hashable, Codebook]) -> np.ndarray:
