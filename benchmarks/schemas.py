@@ -10,6 +10,7 @@ from hdcml.checks import require
 
 torchhd = require("torchhd", "bench")
 torch = require("torch", "bench")
+datasets = require("sklearn.datasets", "bench")
 
 NOISE = (0, 0.25, 0.5, 1, 1.5, 2, 3, 4, 5)
 
@@ -163,6 +164,61 @@ def memory():
             3,
         )
         yield min(rows, key=lambda row: row["peer_s"])
+
+
+def pictures(n):
+    """The hypervectors of `n` smudged digits, and of 100 of them smudged again."""
+    rng, digits = np.random.default_rng(0), datasets.load_digits().data
+    sense = hd.FeatureEncoder(scale=False, rng=0).fit(digits)
+    stored = digits[rng.integers(len(digits), size=n)] + rng.normal(size=(n, 64))
+    return sense.transform(stored), sense.transform(stored[:100] + rng.normal(size=(100, 64)))
+
+
+def ask_pictures(n, method):
+    stored, seen = pictures(n)
+    memory = hd.SchemaMemory(
+        schemas=[hd.Schema({"look": look}, "read", row) for row, look in enumerate(stored)]
+    )
+    return lambda: [method(memory, {"look": look}, "read").result for look in seen]
+
+
+def torchhd_ask_pictures(n):
+    """The most similar picture alone, one query at a time, which verifies nothing."""
+    stored, seen = (torchhd.MAPTensor(torch.from_numpy(each).float()) for each in pictures(n))
+    return lambda: [int(torchhd.dot_similarity(look, stored).argmax()) for look in seen]
+
+
+@table("peers")
+def picture_conditions():
+    for n in (1000, 10_000):
+        yield from race(
+            "100 single recalls by a feature vector",
+            f"{n:,} schemas of one action, d = 2,048",
+            ask_pictures(n, hd.SchemaMemory.recall),
+            {"torchhd": torchhd_ask_pictures(n)},
+            lambda ours, theirs: ours == theirs,
+        )
+
+
+def recall_at_poses(n):
+    """Schemas with one or two neighbours within 20 tolerances each way, and scenes with eight."""
+    rng = np.random.default_rng(0)
+
+    def around(count):
+        return {tuple(rng.uniform(-5, 5, 2)): {"type": rng.integers(5)} for _ in range(count)}
+
+    schemas = [hd.Schema({}, "push", row, around(1 + row % 2)) for row in range(n)]
+    memory = hd.SchemaMemory(hd.SchemaEncoder(pose_tolerance=0.25, rng=0), schemas)
+    return partial(memory.recall_many, [{}] * 100, "push", [around(8) for _ in range(100)])
+
+
+@table("growth")
+def growing_on_real_data():
+    for name, method in [("recalls", hd.SchemaMemory.recall), ("guesses", hd.SchemaMemory.guess)]:
+        yield growth(
+            f"100 {name} by a feature vector, by schemas held", partial(ask_pictures, method=method), 10_000
+        )
+    yield growth("100 recalls at continuous poses, by schemas held", recall_at_poses, 10_000)
 
 
 @table("growth")
