@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LARGEST_ENTRY', 'new_states', 'extended', 'revised', 'with_matrices', 'without_actions']
 
-# %% ../../nbs/8_internals/17b_changes.ipynb #1b4fe54c
+# %% ../../nbs/8_internals/17b_changes.ipynb #dcb1d617
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,6 +18,7 @@ from .graph import Arrow, splice, spliced
 from .inputs import EXACT, States, prescribed_states
 from .learning import CognitiveMap
 from .prediction import on_target, seed_of
+from .shared import SharedMap
 from .tally import Experience
 from ..codebook import Codebook
 from ..stores import RealStore
@@ -54,7 +55,7 @@ def extended(known: Codebook, nodes: Sequence[Hashable], given: Mapping[Hashable
     rows = [given[nodes[i]] if nodes[i] in given else draw(i) for i in range(len(known), len(nodes))]
     return known.extended(nodes[len(known) :], rows)
 
-# %% ../../nbs/8_internals/17b_changes.ipynb #b3cfe151
+# %% ../../nbs/8_internals/17b_changes.ipynb #d09b8478
 def _moves(cognitive_map: CognitiveMap, arrows: Sequence[Arrow]) -> np.ndarray:
     "For each of `arrows`, the mean of s′ − s."
     moves = np.zeros((len(arrows), cognitive_map.states.d))
@@ -84,6 +85,8 @@ def _relearned(old: CognitiveMap, experience: Experience, node: int, arrows: lis
 
 def revised(old: CognitiveMap, experience: Experience, states: Codebook) -> CognitiveMap:
     "The map on `states` after the steps that `experience` has counted since `old` was made."
+    if isinstance(old, SharedMap):
+        return old.revised(experience, states)
     sound, arrows = old.predicted is old.graph, dict[int, list[Arrow]]()
     for node in sorted(experience.before):
         now = list(experience.arrows(node))
@@ -100,7 +103,7 @@ def revised(old: CognitiveMap, experience: Experience, states: Codebook) -> Cogn
         sound = sound and all(on for _, on in parts)
     return replace(old, graph=graph, states=states, vectors=vectors, smooth=False, verified=sound)
 
-# %% ../../nbs/8_internals/17b_changes.ipynb #2b1a2462
+# %% ../../nbs/8_internals/17b_changes.ipynb #944e39dd
 LARGEST_ENTRY = 1e15  # the squares of a vector's entries must add up in single precision
 
 
@@ -124,6 +127,11 @@ def with_matrices(old: CognitiveMap, S: ArrayLike | None, A: ArrayLike | None) -
         states = Codebook(graph.nodes, RealStore(_as_columns(S, "S", graph.n, "states")))
     if vectors.shape[1] != states.d:
         raise ValueError(f"S has {states.d:,} rows and A has {vectors.shape[1]:,}; give both the same d")
+    if isinstance(old, SharedMap):  # its states are addresses, and S holds the places
+        if states.d != old.states.d:
+            raise ValueError(f"S has {states.d:,} rows, but shared actions keep d = {old.states.d:,}")
+        places = old.places if S is None else states.vectors
+        return replace(old, places=places, vectors=vectors, verified=False)
     prescribed = S is None and (old.prescribed or old.vectors is None)
     return replace(old, states=states, vectors=vectors, prescribed=prescribed, verified=False)
 

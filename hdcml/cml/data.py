@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['REQUIRED_FIELDS', 'OPTIONAL_FIELDS', 'as_data', 'restore']
 
-# %% ../../nbs/8_internals/18_cml_data.ipynb #be19977c
+# %% ../../nbs/8_internals/18_cml_data.ipynb #89160e26
 from dataclasses import replace
 from typing import Any
 
@@ -15,17 +15,19 @@ from scipy import sparse
 from ..checks import as_number, as_vectors
 from .graph import MAX_COST, Transitions
 from .learning import CognitiveMap
-from .planning import Hebbian, Rule
+from .planning import Hebbian, LinearRule, Rule
 from .ridge import SHARPEST, Ridge
-from .rules import RULES, Geodesic, find_rule, make_rule, rule_name
+from .rules import RULES, Geodesic, find_rule, make_rule, rule_name, with_readout
+from .shared import SharedMap
 from .tally import Experience
 from ..codebook import Codebook
 from ..kernels import frozen
 
-# %% ../../nbs/8_internals/18_cml_data.ipynb #b72b6cb4
+# %% ../../nbs/8_internals/18_cml_data.ipynb #7271c297
 def as_data(rule: Rule, experience: Experience | None = None) -> dict[str, Any]:
     "A rule, its map and the `experience` behind it, but for the states, as the fields of a file."
-    graph, kind, learned = rule.map.graph, type(rule), rule.map.learned
+    graph, kind, shared = rule.map.graph, type(rule), isinstance(rule.map, SharedMap)
+    learned = None if shared else rule.map.learned
     breadth_first = type(rule) is Geodesic and rule.breadth_first
     return {
         "tails": graph.tails,
@@ -42,11 +44,14 @@ def as_data(rule: Rule, experience: Experience | None = None) -> dict[str, Any]:
         "default": rule.is_default,
         "prescribed": rule.map.prescribed,
         "smooth": rule.map.smooth,
+        "R": rule.given if isinstance(rule, LinearRule) else None,
+        **(rule.map.to_data() if isinstance(rule.map, SharedMap) else {}),
     }
 
-# %% ../../nbs/8_internals/18_cml_data.ipynb #4e68a1eb
+# %% ../../nbs/8_internals/18_cml_data.ipynb #2d7b8b46
 REQUIRED_FIELDS = {"tails", "heads", "costs", "history", "directed", "actions", "rule", "beta", "learned"}
-OPTIONAL_FIELDS = {"outcomes", "tried", "tallies", "default", "prescribed", "smooth"}
+OPTIONAL_FIELDS = {"outcomes", "tried", "tallies", "default", "prescribed", "smooth", "R"}
+OPTIONAL_FIELDS |= {"shared_actions", "shared_vectors", "roots", "counts", "places"}
 
 
 def _with_outcomes(graph: Transitions, entries: Any) -> Transitions:
@@ -84,9 +89,13 @@ def restore(states: Codebook, data: dict[str, Any]) -> Rule:
             raise ValueError(f"there are {len(learned):,} learned vectors for {graph.e:,} actions")
     history, smooth = frozen(np.asarray(data["history"], float)), data.get("smooth", kind is Hebbian)
     restored = CognitiveMap(graph, states, learned, history, bool(data.get("prescribed")), bool(smooth))
+    if data.get("shared_actions") is not None:
+        restored = SharedMap.from_data(restored, data)
     beta = None if data["beta"] is None else as_number(data["beta"], "beta", 0, SHARPEST)
-    if kind is Geodesic:
-        rule: Rule = Geodesic(restored, breadth_first=beta is not None)
+    if data.get("R") is not None:
+        rule = with_readout(kind, restored, data["R"])
+    elif kind is Geodesic:
+        rule = Geodesic(restored, breadth_first=beta is not None)
     else:
         rule = Ridge(restored, beta) if kind is Ridge else make_rule(kind, restored)
     rule.is_default = bool(data.get("default", kind in (Ridge, Geodesic)))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_TRIES', 'CML', 'drive']
 
-# %% ../../nbs/2_cml/03_module.ipynb #f72d5441
+# %% ../../nbs/2_cml/03_module.ipynb #96b1f4e9
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
@@ -27,13 +27,15 @@ from .learning import CognitiveMap
 from .planner import MapLearner, Offered
 from .planning import Rule, follow
 from .plans import Decision, Plan, PlanningError, Step, as_plan, as_step, as_utilities
-from .rules import RuleLike, check_costs, find_rule, make_rule, rule_name
+from .prediction import read_only
+from .rules import RuleLike, as_linear, check_costs, find_rule, make_rule, rule_name, with_readout
+from .shared import SharedMap
 from .tally import Experience
 from .training import ORTHOGONAL, as_regime
 from ..codebook import Codebook, Match
 from ..labels import as_label
 
-# %% ../../nbs/2_cml/03_module.ipynb #e0239e96
+# %% ../../nbs/2_cml/03_module.ipynb #1dbc0480
 class CML:
     """A cognitive map learner: a planner on a graph whose nodes are hypervectors.
 
@@ -103,11 +105,16 @@ class CML:
     @classmethod
     def from_walks(
         cls, walks: Iterable[Any], d: int | None = None, rule: RuleLike = None, *,
-        states: States = None, rng: Seed = None,
+        shared_actions: bool = False, states: States = None, rng: Seed = None,
     ) -> Self:  # fmt: skip
         "Learn states, actions and their availability from steps (state, action, next state[, cost])."
         Experience([]).check(steps := read_steps(walks, walks_expected=True))
         experience = count_experience(steps, (), states)
+        check_kind(shared_actions, "shared_actions", bool | np.bool_, "True or False")
+        if shared_actions:
+            check_costs(rule, seen := experience.transitions())
+            shared = SharedMap.from_experience(experience, calculate_map(seen, d, states, rng))
+            return cls(shared, rule, experience)
         return cls(train_map(experience.transitions(), d, states, rule, ORTHOGONAL, rng), rule, experience)
 
     # Planning by the names of nodes
@@ -191,8 +198,14 @@ class CML:
         "The gating matrix, `(e, n)` and sparse: 1 where an action is available at a node."
         return self.map.G
 
+    @property
+    def R(self) -> np.ndarray:
+        "The matrix from states to utilities, `(e, d)` and read-only, of a rule that is linear as eq. 7 is."
+        return read_only(as_linear(self._learner.planner.rule).R.matrix)
+
     def __repr__(self) -> str:
         origin = "calculated" if self.map.vectors is None else f"trained for {len(self.history)} epochs"
+        origin = "shared actions" if isinstance(self.map, SharedMap) else origin
         size = f"{self.graph.n:,} states and {self.graph.e:,} actions"
         return f"CML of {size}, d = {self.d:,}, {origin}, rule {self.rule!r}"
 
@@ -208,10 +221,16 @@ class CML:
         cognitive_map, experience = self._learner.copy(edges, one_way)
         return type(self)(cognitive_map, self._learner.asked, experience)
 
-    def with_matrices(self, S: ArrayLike | None = None, A: ArrayLike | None = None) -> Self:
+    def with_matrices(
+        self, S: ArrayLike | None = None, A: ArrayLike | None = None, R: ArrayLike | None = None
+    ) -> Self:
         "The same nodes and gating with other matrices. It chooses by them; its actions lead where they did."
         cognitive_map, experience = self._learner.copy()
-        return type(self)(with_matrices(cognitive_map, S, A), self._learner.asked, experience)
+        if S is not None or A is not None:
+            cognitive_map = with_matrices(cognitive_map, S, A)
+        asked = self._learner.asked
+        rule = asked if R is None else with_readout(find_rule(asked), cognitive_map, R)
+        return type(self)(cognitive_map, rule, experience)
 
     def to_data(self) -> dict[str, Any]:
         "Everything but `states` as arrays, labels and numbers, from which `from_data` rebuilds this CML."
@@ -261,7 +280,7 @@ def drive(
         yield match.label
         current = observe(match.label) if observe else current
 
-# %% ../../nbs/2_cml/03_module.ipynb #67312432
+# %% ../../nbs/2_cml/03_module.ipynb #4bba276e
 # Reference
 from ..docstrings import explain
 
@@ -269,7 +288,8 @@ _MAKING: dict = {
     "graph": "Any networkx graph. An undirected edge is two actions.",
     "d": "The dimension: that of `states`, or else 1000.",
     "weight": "The edge attribute that holds costs, or a function `(u, v, attributes)`. None counts moves.",
-    "rule": '"pinv", "pinv-sign", "hebbian", "ridge", "geodesic", "expected" or a subclass of `Rule`. '
+    "rule": '"pinv", "pinv-sign", "hebbian", "readout", "ridge", "geodesic", "expected" or a subclass of '
+    '`Rule`. "readout" is one matrix that "geodesic" has taught, and needs no more nodes than `d`. '
     'None means "expected" where outcomes vary. Otherwise it means "ridge", or "geodesic" where costs '
     "differ or the graph is very deep; either way no plan costs over 1.1 times the least.",
     "action": "The edge attribute that holds action labels. By default an action is named by its ends.",
@@ -333,10 +353,12 @@ explain(
 explain(
     CML.from_walks,
     walks=_SAMPLE,
+    shared_actions="Give an action label one vector everywhere. `S` is then a map of the space, `graph` also "
+    "holds the untried moves that it predicts, and `states` are random addresses. Up to 256 labels.",
     Examples="""
     >>> hd.CML.from_walks([("a", "go", "b"), ("b", "go", "c", 2.5)], rng=0).plan("a", "c")
     Plan of 2 moves, cost 3.5: 'a' -> 'b' -> 'c'""",
-    **_MAKING | {"Raises": {ValueError: "If a step is malformed, or the states never recur."}},
+    **_MAKING | {"Raises": {ValueError: "If a step is malformed, states never recur, or there is no map."}},
 )
 explain(
     CML.plan,
@@ -399,9 +421,10 @@ explain(
 explain(
     CML.with_matrices,
     S="The states as columns, `(d, n)`. None keeps them.",
-    A="The actions as columns, `(d, e)`. None keeps them.",
+    A="The actions as columns, `(d, e)`. None keeps them. With shared actions, `learn` solves for both anew.",
+    R="A linear rule's matrix, `(e, d)`, for this copy until its graph or rule changes. None derives it.",
     Returns="A new CML.",
-    Raises={ValueError: "If a matrix has another shape, or is not finite."},
+    Raises={ValueError: "If a matrix has another shape or is not finite, or the rule has no `R`."},
     Examples="""
     >>> cml = hd.CML.train(nx.path_graph(3), rng=0)
     >>> cml.chance(0, 2), cml.with_matrices(A=0 * cml.A).chance(0, 2)

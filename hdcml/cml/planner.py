@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CACHED_NUMBERS', 'MAX_CACHED_GOALS', 'ALMOST_ONE', 'Offered', 'MAX_OFFERED', 'AnyRule', 'Planner', 'MapLearner']
 
-# %% ../../nbs/8_internals/17c_planner.ipynb #44809e00
+# %% ../../nbs/8_internals/17c_planner.ipynb #8e457757
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -26,11 +26,13 @@ from .learning import CognitiveMap
 from .planning import Chooser, Hebbian, LinearRule, Rule, follow
 from .plans import Plan, PlanningError, as_plan, failure
 from .rules import RuleLike, as_asked, check_fit, make_rule, rule_name
+from .shared import SharedMap, check_shared
 from .tally import Experience
+from .teaching import Taught
 from .values import Bellman
 from ..codebook import Match
 
-# %% ../../nbs/8_internals/17c_planner.ipynb #86fd8e62
+# %% ../../nbs/8_internals/17c_planner.ipynb #90968dd8
 CACHED_NUMBERS = 2**23  # 64 MB of choosers
 MAX_CACHED_GOALS = 1024
 ALMOST_ONE = 1 - 1e-13  # a discount that changes no chance, but lets a walk that circles for ever be solved
@@ -79,6 +81,8 @@ class Planner:
             raise ValueError(
                 f"the {rule_name(type(rule))} rule cannot read a raw target; use with_rule('pinv')"
             )
+        if isinstance(rule.map, SharedMap) and not isinstance(rule, Taught):
+            raise ValueError("a target is no place on a map of shared actions; leave cleanup=False out")
         vector = normalize(target) * np.linalg.norm(rule.map.rows(np.array([goal])))
         if isinstance(rule, Hebbian) and rule.smooth is not rule.map:  # the same mixture of the smooth states
             vector = rule.S @ np.linalg.lstsq(rule.map.S, vector)[0]
@@ -100,7 +104,7 @@ class Planner:
                 break
         return round(float(ever if within is None else soon[start]), 7)
 
-# %% ../../nbs/8_internals/17c_planner.ipynb #3f1eea4e
+# %% ../../nbs/8_internals/17c_planner.ipynb #411e1155
 Offered: TypeAlias = Iterable[Hashable] | Callable[[Any], Iterable[Hashable]] | None
 MAX_OFFERED = 1_000_000
 
@@ -136,6 +140,9 @@ class MapLearner:
             n, given = len(experience.nodes) + len(newcomers), new_states(known, newcomers, states)
             check_fit(type(self._planner.rule), n, known.d)
             check_size(n * known.d * (1 / 8 if known.bipolar else 8), f"{n:,} states", "use a lower d")
+            if isinstance(self._map, SharedMap):
+                labels = {*experience.names, *self._map.geometry.labels, *(step[1] for step in steps)}
+                check_shared(len(labels), n, known.d)
             experience.add(steps)
             self._given |= given
             self._behind = True
@@ -173,6 +180,9 @@ class MapLearner:
         with self.lock:
             actions = edge_numbers(old := self.map, without, one_way)
             experience = self.experience and self.experience.without(old.graph, actions)
+        if experience and isinstance(old, SharedMap):  # as walls, or they would be guessed again
+            tails = [old.graph.nodes[i] for i in old.graph.tails[actions]]
+            experience.add([(s, old.graph.names[k], s, None) for s, k in zip(tails, actions, strict=True)])
         return without_actions(old, actions) if actions else old, experience
 
     def explore(self, current: Hashable, actions: Offered, tries: int) -> Plan | None:

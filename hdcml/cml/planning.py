@@ -48,14 +48,14 @@ class Rule(ABC):
         graph = self.graph
         return lambda node: winner_takes_all(graph, as_utilities(self.utilities(node, goal), graph), node)
 
-# %% ../../nbs/2_cml/02_planning.ipynb #ca7c621c
+# %% ../../nbs/2_cml/02_planning.ipynb #a976f04e
 class LinearRule(Rule):
     "A rule of the form u = R (s* − s_t). It knows nothing of costs."
 
-    def __init__(self, cognitive_map: CognitiveMap) -> None:
+    def __init__(self, cognitive_map: CognitiveMap, R: np.ndarray | None = None) -> None:
         super().__init__(cognitive_map)
-        self.S = self.state_matrix()
-        self.R = self.readout()
+        self.S, self.given = self.state_matrix(), R
+        self.R = self.readout() if R is None else Readout.of(R)
         self.at_tails = self.R.at_tails(self.graph, self.S)
 
     @abstractmethod
@@ -122,17 +122,17 @@ def make_plan(graph: Transitions, choose: Chooser, start: int, goal: int) -> Pla
     taken = follow(choose, graph.heads.data.__getitem__, start, goal, partial(failure, graph, goal))
     return as_plan(graph, list(taken), goal)
 
-# %% ../../nbs/2_cml/02_planning.ipynb #50320a5f
+# %% ../../nbs/2_cml/02_planning.ipynb #b243e972
 class Hebbian(LinearRule):
     "The utility of an action is how far its learned vector points towards the goal."
 
-    def __init__(self, cognitive_map: CognitiveMap) -> None:
+    def __init__(self, cognitive_map: CognitiveMap, R: np.ndarray | None = None) -> None:
         if cognitive_map.vectors is None:
             raise ValueError("rule='hebbian' reads learned actions; make the CML with from_walks or train")
         self.smooth, states = cognitive_map, cognitive_map.states
         if not cognitive_map.smooth:
             self.smooth = learn_map(cognitive_map.predicted, states.d, SMOOTH, rng=seed_of(states))
-        super().__init__(cognitive_map)
+        super().__init__(cognitive_map, R)
 
     def state_matrix(self) -> np.ndarray:
         return self.smooth.S

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['INDEPENDENT', 'SINGLE_PRECISION', 'CLIPPING', 'Readout', 'pseudoinverse', 'directions', 'quantize']
 
-# %% ../../nbs/8_internals/13_readout.ipynb #a155e2bb
+# %% ../../nbs/8_internals/13_readout.ipynb #80e52376
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,6 +17,7 @@ from scipy.sparse.linalg import splu
 
 from ..checks import as_count, as_vectors, check_size
 from .graph import Transitions, adjacency, incidence
+from ..docstrings import explain
 from ..kernels import blocks
 
 # %% ../../nbs/8_internals/13_readout.ipynb #da3ea3ca
@@ -48,7 +49,7 @@ class Readout:
             values[block] = np.vecdot(self.left[block] @ self.right, S.T[graph.tails[block]])
         return values
 
-# %% ../../nbs/8_internals/13_readout.ipynb #ef97dfbd
+# %% ../../nbs/8_internals/13_readout.ipynb #55c44814
 INDEPENDENT = 1e-4  # the least part of a unit state that the states before it must leave unexplained
 SINGLE_PRECISION = 1e-6  # a singular value this far below the largest is rounding error
 
@@ -81,26 +82,12 @@ def directions(learned: np.ndarray) -> Readout:
     lengths = np.linalg.norm(learned, axis=1).clip(np.finfo(learned.dtype).tiny)
     return Readout(sparse.diags_array(1 / lengths, format="csr", shape=(len(learned),) * 2), learned)
 
-# %% ../../nbs/8_internals/13_readout.ipynb #17ec1350
+# %% ../../nbs/8_internals/13_readout.ipynb #ea29d986
 CLIPPING = np.geomspace(1, 1 / 8, 13)  # the top level, as a share of the largest weight
 
 
 def quantize(matrix: ArrayLike, bits: int) -> np.ndarray:
-    """Round a matrix to evenly spaced levels, as hardware with few bits for a weight would.
-
-    Parameters
-    ----------
-    matrix : array of any shape, such as `cml.R`, `cml.S` or `cml.A`
-    bits : from 1, which keeps only the signs, to 32; b > 1 bits give 2ᵇ − 1 levels, centred on zero
-
-    Returns
-    -------
-    A new float array of the same shape and scale. Whole numbers that fit the bits stay as they are.
-
-    Raises
-    ------
-    ValueError, TypeError : if `matrix` is not of finite numbers, or `bits` is not a whole number in range
-    """
+    "Round a matrix to evenly spaced levels, as hardware with few bits for a weight would."
     x, top = as_vectors(matrix, "matrix").astype(float), 2 ** (as_count(bits, "bits", 1, 32) - 1) - 1
     peak = np.abs(x).max(initial=0)
     if peak <= top and (x == np.rint(x)).all():
@@ -110,3 +97,16 @@ def quantize(matrix: ArrayLike, bits: int) -> np.ndarray:
         return np.where(x < 0, -peak, peak) * np.abs(x).mean()
     rounded = (np.rint(x / step).clip(-top, top) * step for step in CLIPPING / top)
     return peak * min(rounded, key=lambda levels: float(np.linalg.norm(levels - x)))
+
+# %% ../../nbs/8_internals/13_readout.ipynb #2066e210
+# Reference
+explain(
+    quantize,
+    matrix="An array of any shape, such as `cml.R`, `cml.S` or `cml.A`.",
+    bits="From 1, which keeps only the signs, to 32. More than one give 2ᵇ − 1 levels, centred on zero.",
+    Returns="A new float array of the same shape and scale. Whole numbers that fit the bits are unchanged.",
+    Raises={ValueError: "If `matrix` has a missing or infinite entry, or `bits` is out of range."},
+    Examples="""
+    >>> hd.quantize([0.9, 0.1, -1.1], bits=2).round(1)
+    array([ 0.9,  0. , -0.9])""",
+)

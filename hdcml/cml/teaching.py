@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SAME_COST', 'TOP_WEIGHT', 'TYPICAL_WEIGHT', 'OFFSET', 'RIDGE', 'WIDE', 'best_moves', 'margins', 'teach', 'Taught']
 
-# %% ../../nbs/8_internals/22_teaching.ipynb #43b8705a
+# %% ../../nbs/8_internals/22_teaching.ipynb #1bc02497
 import numpy as np
 from scipy import linalg
 from scipy.sparse import csgraph
@@ -16,6 +16,7 @@ from .graph import Transitions, adjacency
 from .learning import CognitiveMap
 from .planning import LinearRule
 from .readout import Readout
+from ..kernels import frozen
 
 # %% ../../nbs/8_internals/22_teaching.ipynb #9569a3ec
 SAME_COST = 1 + 1e-12  # two sums of the same costs differ by rounding
@@ -71,17 +72,19 @@ def teach(graph: Transitions, S: np.ndarray) -> np.ndarray:
         )
     return R
 
-# %% ../../nbs/8_internals/22_teaching.ipynb #feb105db
+# %% ../../nbs/8_internals/22_teaching.ipynb #3c522eaf
 class Taught(LinearRule):
     "u = R s*, where the `geodesic` rule has taught R the cheapest moves."
 
-    def __init__(self, cognitive_map: CognitiveMap) -> None:
-        self.map, self.graph = cognitive_map, cognitive_map.graph
-        self.S = normalize(cognitive_map.states.vectors.astype(float)).T
-        self.R, self.at_tails = self.readout(), np.zeros(self.graph.e)
+    def __init__(self, cognitive_map: CognitiveMap, R: np.ndarray | None = None) -> None:
+        super().__init__(cognitive_map, R)
+        self.given, self.at_tails = self.R.right, np.zeros(self.graph.e)  # a file keeps what was taught
+
+    def state_matrix(self) -> np.ndarray:
+        return normalize(self.map.states.vectors.astype(float)).T
 
     def readout(self) -> Readout:
-        return Readout.of(teach(self.graph, self.S.T))
+        return Readout.of(frozen(teach(self.graph, self.S.T)))
 
     def utilities(self, node: int, goal: int) -> np.ndarray:
         return self.R @ self.S[:, goal]
