@@ -1,6 +1,5 @@
 """The algebra and cleanup beside torchhd, which runs in whichever dtype is fastest and still right."""
 
-import itertools
 import subprocess
 import sys
 from functools import partial
@@ -14,7 +13,8 @@ from hdcml.checks import require
 torchhd = require("torchhd", "bench")
 torch = require("torch", "bench")
 
-DIMENSIONS = (1000, 2048, 10_000)
+SIZES = (2000, 20_000)  # vectors in a batch; smaller batches take microseconds
+D = 10_000
 DTYPES = (torch.int8, torch.int16, torch.float32)
 
 
@@ -41,29 +41,32 @@ def like(x):
     return torchhd.random(*x.shape, dtype=x.dtype)
 
 
+def same(ours, theirs):
+    return np.array_equal(ours, theirs.numpy())
+
+
 def close(ours, theirs):
     return np.allclose(ours, theirs.numpy(), atol=1e-5)
 
 
 @table("peers")
 def operations():
-    for d in DIMENSIONS:
-        size, generator = f"1,000 × {d:,}", np.random.default_rng(0)
-        a, b = hd.random_vectors(2000, d, rng=generator).reshape(2, 1000, d)
-        ours = partial(hd.random_vectors, 1000, d, rng=generator)
+    for n in SIZES:
+        size, generator = f"{n:,} × {D:,}", np.random.default_rng(0)
+        a, b = hd.random_vectors(2 * n, D, rng=generator).reshape(2, n, D)
+        ours = partial(hd.random_vectors, n, D, rng=generator)
         yield versus("Random vectors", size, ours, like, [a], both_bipolar, 3)
-        yield versus("Bind a batch", size, partial(hd.bind, a, b), torchhd.bind, [a, b], close)
-        yield versus("Permute a batch", size, partial(hd.permute, a), torchhd.permute, [a], close)
+        yield versus("Bind a batch", size, partial(hd.bind, a, b), torchhd.bind, [a, b], same, 1)
 
 
 @table("peers")
 def bundles():
-    for d, n in itertools.product(DIMENSIONS, (1001, 10_000)):
-        x = hd.random_vectors(n, d, rng=0)
+    for n in SIZES:
+        x = hd.random_vectors(n, D, rng=0)
         decided = x.sum(axis=0) != 0  # the two libraries break ties differently
         yield versus(
             "Bundle",
-            f"{n:,} × {d:,}",
+            f"{n:,} × {D:,}",
             partial(hd.bundle, x),
             lambda x: torchhd.normalize(torchhd.multiset(x)),
             [x],
@@ -75,8 +78,8 @@ def bundles():
 
 @table("peers")
 def similarities():
-    for d, (m, n) in itertools.product(DIMENSIONS, ((1, 1000), (1000, 1000))):
-        a, b = hd.random_vectors(m, d, rng=0).squeeze(), hd.random_vectors(n, d, rng=1).squeeze()
+    for d, m, n in ((2048, 1000, 1000), (2048, 1000, 10_000)):
+        a, b = hd.random_vectors(m, d, rng=0), hd.random_vectors(n, d, rng=1)
         size = f"{m:,} with {n:,} × {d:,}"
         yield versus(
             "Similarity", size, partial(hd.similarity, a, b), torchhd.cosine_similarity, [a, b], close, 3
@@ -86,14 +89,14 @@ def similarities():
 @table("peers")
 def cleanup():
     """An int8 product overflows, and bfloat16 rounds the scores to 8 bits, so both float types get a row."""
-    for d, items in itertools.product(DIMENSIONS, (10_000, 100_000)):
+    for d, items in ((2048, 10_000), (2048, 100_000)):
         book = hd.Codebook.random(range(items), d, rng=0)
-        for m, dtype in itertools.product((1, 1000), (torch.float32, torch.bfloat16)):
-            queries = hd.flip([book[i] for i in range(0, items, items // m)], 0.2, rng=1).squeeze()
+        for m, dtype in ((1000, torch.float32), (1000, torch.bfloat16)):
+            queries = hd.flip([book[i] for i in range(0, items, items // m)], 0.2, rng=1)
             yield versus(
                 "Cleanup",
                 f"{m:,} in {items:,} × {d:,}",
-                partial(book.cleanup if m == 1 else book.cleanup_many, queries),
+                partial(book.cleanup_many, queries),
                 lambda queries, items: torchhd.dot_similarity(queries, items, dtype=items.dtype).argmax(
                     dim=-1
                 ),
