@@ -1,6 +1,10 @@
 """The feature encoder and prototypes: accuracy, novelty, growing by classes, control, and speed."""
 
+import json
+import time
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -129,6 +133,46 @@ def growing():
             runs = [five_at_a_time(X, y, seed) for seed in SEEDS]
             for classes, rows in enumerate(zip(*runs, strict=True), start=1):
                 yield {"digits": name, "features": features, "classes": classes, **means(rows)}
+
+
+def guide():
+    """`learn` and `drive` from the guide "Your own data", so that the code that it shows is measured."""
+    notebook = json.loads((Path(__file__).parents[1] / "nbs/7_guides/03_own_data.ipynb").read_text("utf-8"))
+    cells, names = (
+        ("".join(c["source"]) for c in notebook["cells"]),
+        {"hd": hd, "np": np, "suppress": suppress},
+    )
+    exec(next(cell for cell in cells if cell.startswith("# The learner")), names)
+    return names["learn"], names["drive"], names["hold"]
+
+
+@table("senses_control")
+def control():
+    """20,000 steps of learning, then 100 fresh episodes; beside random actions that are held as long."""
+    explore, drive, hold = guide()
+
+    def by_chance(env, seed):
+        rng, path, arrived, late = np.random.default_rng(seed), [env.reset(seed=seed)[0]], False, False
+        while not (arrived or late):
+            observation, _, arrived, late = hold(env, rng.integers(env.action_space.n))
+            path.append(observation)
+        return arrived, path
+
+    for name, width in ("MountainCar-v0", 0.045), ("Acrobot-v1", 0.045), ("Acrobot-v1", 0.3):
+        env = require("gymnasium", "bench").make(name)
+        for seed in SEEDS:
+            began, episodes = time.process_time(), range(1000 * seed, 1000 * seed + 100)
+            sense, places, cml = explore(env, seed, width)
+            row = {"world": name, "width": width, "seed": seed, "states": len(places)}
+            row["learning_s"] = time.process_time() - began
+            for prefix, run in {
+                "": partial(drive, sense=sense, places=places, cml=cml),
+                "random_": by_chance,
+            }.items():
+                runs = [run(env, episode) for episode in episodes]
+                row[f"{prefix}success"] = np.mean([arrived for arrived, _ in runs])
+                row[f"{prefix}choices"] = np.mean([len(path) - 1 for _, path in runs])
+            yield row
 
 
 @table("peers")

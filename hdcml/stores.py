@@ -147,8 +147,9 @@ class BitStore:
             products = np.array([self._dots_by_digit(query, digits) for query in levels.astype(np.int32)])
         else:
             narrow = levels.astype(np.int8) if digits <= 8 else levels
-            parts = [dots(narrow, self.row(block)) for block in blocks(self.n, self.d, 2**20)]
-            products = np.hstack(parts, dtype=np.float32, casting="unsafe")
+            products = np.empty((queries.n, self.n), np.float32)
+            for block in blocks(self.n, self.d, 2**19):
+                products[:, block] = dots(narrow, self.row(block))
         products *= units / (asked_lengths[:, None] * self.d**0.5)
         return products, np.linalg.norm(asked - levels * units, axis=1) / asked_lengths
 
