@@ -179,6 +179,7 @@ def ask_pictures(n, method):
     memory = hd.SchemaMemory(
         schemas=[hd.Schema({"look": look}, "read", row) for row, look in enumerate(stored)]
     )
+    method(memory, {"look": seen[0]}, "read")  # the first call makes the tables
     return lambda: [method(memory, {"look": look}, "read").result for look in seen]
 
 
