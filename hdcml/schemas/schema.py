@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCHEMA_COLUMNS', 'SCHEMA_TEXTS', 'Schema']
 
-# %% ../../nbs/8_internals/49_schema.ipynb #f8fef3ae
+# %% ../../nbs/8_internals/49_schema.ipynb #e151cb2d
 import copyreg
 from collections.abc import Hashable
 from copy import deepcopy
@@ -32,7 +32,7 @@ from hdcml.schemas.objects import (
     same,
 )
 
-# %% ../../nbs/8_internals/49_schema.ipynb #f74c68e2
+# %% ../../nbs/8_internals/49_schema.ipynb #14679b1e
 SCHEMA_COLUMNS = ("conditions", "action", "result", "reliability")
 
 
@@ -46,8 +46,10 @@ def _in_words(path: tuple[Hashable, ...], value: Any) -> str:
 def _specificity(obj: Frozen) -> tuple[int, int]:
     asked, ruled_out = len(obj) - (Part.ACTION in obj), 0
     for value in obj.values():
-        if type(value) is Frozen or type(value) is Not:
-            inner = _specificity(value) if type(value) is Frozen else (0, len(value.excluded))
+        if type(value) is Not:
+            asked, ruled_out = asked - 1, ruled_out + len(value.excluded)
+        elif type(value) is Frozen:
+            inner = _specificity(value)
             asked, ruled_out = asked - 1 + inner[0], ruled_out + inner[1]
     return asked, ruled_out
 
