@@ -119,7 +119,7 @@ def test_impossible_things_name_their_modules():
         (lambda: system.steps((0, 0), (1, 1), world=3), TypeError, "world must be"),
         (lambda: system.steps((0, 0), (1, 1), patience=0), ValueError, "patience"),
         (lambda: plane(lambda c: c["x"] < c["y"] < c["x"]), ValueError, r"contradict.*\['x', 'y'\]"),
-        (lambda: plane(lambda c: c["x"] == c["y"]), ValueError, r"\['x', 'y'\] may make no move"),
+        (lambda: from_modules({"x": cml(2)}, allowed_move=dict.__eq__), ValueError, r"'x'. may make no move"),
         (lambda: plane({"x": 1}), TypeError, "allowed must be a function"),
         (lambda: from_modules({}), ValueError, "number of modules"),
         (lambda: from_modules({"a": cml(2), "b": cml(2, d=64)}), ValueError, "'b' has d = 64"),
@@ -361,6 +361,20 @@ def test_the_world_may_report_on_another_module():
     assert nodes(trace)[1] == (1, 3) and nodes(trace)[-1] == (2, 0) and len(trace) == 1 + 4
 
 
+def test_a_push_stops_a_journey_that_would_end_in_a_forbidden_configuration():
+    inner = from_modules({"x": hd.Module(cml(5), stops=[0, 4])})
+    system = from_modules({"inner": inner, "y": cml(2, 1)}, lambda c: c != {"inner": (4,), "y": 1})
+    where, pushes, seen = {("inner", "x"): 0, "y": 0}, [{"y": 1}], []
+
+    def world(name, step):
+        where.update({name: step.node} | (pushes.pop() if pushes else {}))
+        seen.append(tuple(where.values()))
+        return where
+
+    system.run(((0,), 0), ((4,), 0), world=world)
+    assert seen[0] == (1, 1) and seen[-1] == (4, 0) and (4, 1) not in seen
+
+
 def test_a_world_that_always_sets_back_cannot_make_a_run_endless():
     world = World({"x": 0}, lambda where, name, node: 0 if node == 3 else node)
     with pytest.raises(hd.PlanningError, match="'x' did not get to 3"):
@@ -465,3 +479,64 @@ def test_the_picture_shows_who_tasks_whom():
 def test_a_table_of_a_trace_prints_on_any_console():
     system = from_modules({"x": hd.Module(cml(30), stops=[0, 29])})
     assert system.run((0,), (29,)).to_frame().to_string().isascii()
+
+
+# Every kind of CML is a module
+
+
+def walk(graph, steps, rng, slip=0.0):
+    """Steps on a grid by compass actions. A step slips, and goes nowhere, with the chance `slip`."""
+    here, found = next(iter(graph)), []
+    for _ in range(steps):
+        there = list(graph[here])[rng.integers(len(graph[here]))]
+        action = (there[0] - here[0], there[1] - here[1])
+        found.append((here, action, here := here if rng.random() < slip else there))
+    return found
+
+
+GRID = nx.grid_2d_graph(3, 3)
+KINDS = {
+    "walks": lambda rng: hd.CML.from_walks([walk(GRID, 300, rng)], rng=rng),
+    "learned on": lambda rng: hd.CML.from_walks([walk(GRID, 2, rng)], rng=rng).learn(walk(GRID, 300, rng)),
+    "chance": lambda rng: hd.CML.from_walks([walk(GRID, 3000, rng, slip=0.6)], rng=rng),
+    "shared": lambda rng: hd.CML.from_walks([walk(GRID, 300, rng)], shared_actions=True, rng=rng),
+    "hebbian": lambda rng: hd.CML.train(GRID, rule="hebbian", rng=rng),
+    "pinv-sign": lambda rng: hd.CML.train(GRID, rule="pinv-sign", rng=rng),
+    "readout": lambda rng: hd.CML.train(GRID, rule="readout", rng=rng),
+}
+
+
+@pytest.mark.parametrize("stops", [None, [(0, 0), (2, 2)]])
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_cml_is_a_module(kind, stops, tmp_path):
+    rng = np.random.default_rng(0)
+    body = KINDS[kind](rng)
+    modules = {"body": hd.Module(body, stops=stops), "lamp": cml(2)}
+    system = reloaded(from_modules(modules, lambda c: c["lamp"] or c["body"] != (2, 2)), tmp_path)
+    assert nodes(system.run(((0, 0), 0), {"body": (2, 2)}))[-1] == ((2, 2), 1)
+    where = {"body": (0, 0), "lamp": 0}
+
+    def world(name, step):
+        outcomes = modules["lamp"] if name == "lamp" else body
+        chances = outcomes.outcomes(where[name], step.action)
+        where[name] = list(chances)[rng.choice(len(chances), p=list(chances.values()))]
+        return where[name]
+
+    assert system.run(((0, 0), 0), {"body": (2, 2)}, world=world).states[-1] == where
+    assert where == {"body": (2, 2), "lamp": 1}
+
+
+def test_a_module_may_go_on_learning_while_it_is_wired():
+    body = hd.CML.from_walks([[(i, "on", i + 1) for i in range(4)]], rng=0)
+    system = from_modules({"body": hd.Module(body, stops=[0, 4])})
+    assert system.run((0,), (4,))[0].paths["body"] == (0, 1, 2, 3, 4)
+    body.learn([(0, "jump", "new"), ("new", "on", 4)])
+    assert system.run((0,), (4,))[0].paths["body"] == (0, "new", 4)
+
+
+def test_a_module_with_spoiled_actions_cannot_serve():
+    body = hd.CML.train(GRID, rng=0)
+    system = from_modules({"body": body})
+    system.swap("body", body.with_matrices(A=0 * body.A))
+    with pytest.raises(hd.PlanningError, match="'body' did not get to"):
+        system.run(((0, 0),), ((2, 2),))

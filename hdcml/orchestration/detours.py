@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['Costs', 'Edge', 'TRIES', 'nearest', 'directly', 'Detours']
 
-# %% ../../nbs/8_internals/34_detours.ipynb #804bce45
+# %% ../../nbs/8_internals/34_detours.ipynb #aedf1748
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,18 +19,24 @@ from ..cml.inputs import calculate_map
 from ..cml.module import CML
 from ..cml.plans import PlanningError
 
-# %% ../../nbs/8_internals/34_detours.ipynb #d2c5aa5c
+# %% ../../nbs/8_internals/34_detours.ipynb #a197a526
 Costs: TypeAlias = tuple[tuple[int, float], ...]  # the number of a node, and what it costs to use it
 
 
-@lru_cache(4)  # a hierarchy that is called move by move asks for the same goals each time
+_LAST_FUNNEL: WeakKeyDictionary[Transitions, tuple[tuple, CML]] = WeakKeyDictionary()
+
+
 def _funnel(graph: Transitions, starts: Costs, goals: Costs, d: int, rule: str) -> CML:
     "A CML on the numbers of `graph`, in which n leads to the `starts` and the `goals` lead to n + 1."
+    if (last := _LAST_FUNNEL.get(graph)) and last[0] == (starts, goals, rule):
+        return last[1]  # a hierarchy that is called move by move asks for the same goals each time
     n, unit = graph.n, graph.costs.max(initial=0) or 1
     added = np.array([(n, i, c) for i, c in starts] + [(i, n + 1, c) for i, c in goals]).T
     tails, heads = np.hstack([[graph.tails, graph.heads], added[:2].astype(int)])
     wider = Transitions(tuple(range(n + 2)), tails, heads, np.r_[graph.costs, added[2] + unit], None, True)
-    return CML(calculate_map(wider.tidy(), d, None, 0), rule)
+    funnel = CML(calculate_map(wider.tidy(), d, None, 0), rule)
+    _LAST_FUNNEL[graph] = (starts, goals, rule), funnel
+    return funnel
 
 
 def nearest(cml: CML, starts: Mapping[Hashable, float], goals: Mapping[Hashable, float]) -> tuple:

@@ -139,7 +139,7 @@ def single_labels(wish: Wish) -> Configuration:
     "The part of `wish` that leaves no choice."
     return {name: label for name, labels in wish.items() if len(labels) == 1 for label in labels}
 
-# %% ../../nbs/8_internals/40a_goals.ipynb #e129ad79
+# %% ../../nbs/8_internals/40a_goals.ipynb #d0b6f3fd
 def _destination(system: Nestable, wish: Wish) -> Destination:
     between = between_stops(system, single_labels(wish))
     stops = {name: labels for name, labels in wish.items() if name not in between}
@@ -162,7 +162,8 @@ def from_vector(system: Nestable, target: ArrayLike) -> Destination | None:
 def as_destination(system: Nestable, goal: Any) -> Destination:
     "A goal that is given as a top node, a configuration or a hypervector."
     if not is_configuration(system, goal):
-        if getattr(goal, "shape", None) != (system.d,) or as_label(goal) in system.table:
+        shape = (len(goal),) if isinstance(goal, list) else getattr(goal, "shape", None)
+        if shape != (system.d,) or as_label(goal) in system.table:
             return at_node(system, as_top_node(system, goal))
         if (found := from_vector(system, goal)) is None:
             raise ValueError("the goal vector names nothing in this hierarchy; make one with its target()")

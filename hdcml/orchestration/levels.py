@@ -78,9 +78,11 @@ def nodes_by_level(levels: Sequence[Hierarchy], given: Any, name: str) -> list[l
         raise ValueError(f"{brief(between[0])} is between stops; give a stack goals that its levels name")
     return [each.nodes for each in found]
 
-# %% ../../nbs/8_internals/41_levels.ipynb #5d8a54f3
+# %% ../../nbs/8_internals/41_levels.ipynb #c831ef8f
 def check_parts(planner: object, hierarchies: Sequence[Hierarchy], waiting: Mapping[int, Any]) -> None:
     "Refuse parts that make no stack."
+    if not all(isinstance(each, Hierarchy) for each in hierarchies):
+        raise ValueError(f"the levels of a stack must be hierarchies, not {brief(hierarchies)}")
     planners = [each.top for each in hierarchies] + [w.modules[PLANNER].cml for w in waiting.values()]
     names = [name for each in hierarchies for name in each.modules]
     if any(each is not planner for each in planners) or not 0 < len(names) == len(set(names)):

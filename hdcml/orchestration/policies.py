@@ -69,7 +69,7 @@ def stimulus(symbols: Mapping[Hashable, Codebook], cue: Configuration) -> np.nda
     ones = np.ones(next(iter(symbols.values())).d, np.int8)
     return math.prod((symbols[name][label] for name, label in cue.items()), start=ones)
 
-# %% ../../nbs/8_internals/39_policies.ipynb #f2f5287a
+# %% ../../nbs/8_internals/39_policies.ipynb #d9a089a6
 class Policy(Orchestration):
     "A demonstration, replayed from hypervectors."
 
@@ -108,7 +108,7 @@ class Policy(Orchestration):
                 return
             last_move = {name: state[name] for name in moved}
             paths = {name: moved.get(name) or (self.modules[name].node(state[name]),) for name in heard}
-            yield as_round(sent, None, heard, paths, state)
+            yield as_round(sent, None, heard, paths, state, {})
 
     def _rehearse_script(self) -> None:
         sent = [self.broadcast(t, m.state, m.last_move) for t, m in enumerate(self.script)]

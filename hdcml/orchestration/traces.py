@@ -19,7 +19,7 @@ from .modules import Configuration, Heard
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/8_internals/37_traces.ipynb #4124512b
+# %% ../../nbs/8_internals/37_traces.ipynb #21050bd1
 class OrchestrationError(RuntimeError):
     "A module misheard a broadcast. The arguments are the fault and the `d` in use."
 
@@ -45,11 +45,13 @@ class Round:
         return [name for name, path in self.paths.items() if len(path) > 1]
 
 
-def as_round(sent: np.ndarray, command: Hashable, heard: Heard, paths: dict, state: Configuration) -> Round:
+def as_round(
+    sent: np.ndarray, command: Hashable, heard: Heard, paths: dict, state: Configuration, inner: dict
+) -> Round:
     "The record of one broadcast, with copies of what the run may go on to change."
     similarities = {name: match.similarity for name, match in heard.items()}
     labels = {name: match.label for name, match in heard.items()}
-    return Round(sent, command, similarities, labels, paths, {name: state[name] for name in paths})
+    return Round(sent, command, similarities, labels, paths, {name: state[name] for name in paths}, inner)
 
 # %% ../../nbs/8_internals/37_traces.ipynb #875b8614
 def _row(step: Round, arrow: str, gap: str) -> list[object]:

@@ -37,7 +37,7 @@ def warehouse(
     modules = {"room": room, "cell": Module(grid, stops=doors)}
     return CompositeHierarchy.from_modules(modules, allowed_move=by_a_door, travel_costs=True, rule=rule)
 
-# %% ../../nbs/6_beyond/07_systems.ipynb #07650e50
+# %% ../../nbs/6_beyond/07_systems.ipynb #4fd36be0
 def on_the_floor(room: Cell, cell: Cell, side: int) -> Cell:
     "Where a cell of a room lies in the whole building."
     x, y = (r * side + (side - 1 - c if r % 2 else c) for r, c in zip(room, cell, strict=True))
@@ -50,6 +50,6 @@ def flat_floor(building: nx.Graph, side: int) -> nx.Graph:
     floor = nx.Graph(
         [on_the_floor(room, cell, side) for cell in edge] for room in building for edge in inside
     )
-    for edge in building.edges:
-        floor.add_edge(*(on_the_floor(room, door(*edge, side), side) for room in edge))
+    for a, b in building.edges:
+        floor.add_edge(*(on_the_floor(room, door(a, b, side), side) for room in (a, b)))
     return floor
