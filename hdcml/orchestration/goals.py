@@ -25,7 +25,7 @@ from .modules import Configuration, Nestable, as_dict, as_stop, check_labels
 from .rounds import best_symbol
 from .traces import OrchestrationError
 
-# %% ../../nbs/8_internals/40a_goals.ipynb #b3c41a10
+# %% ../../nbs/8_internals/40a_goals.ipynb #1487818b
 Wish: TypeAlias = dict[Hashable, Collection[Hashable]]
 
 
@@ -46,9 +46,8 @@ def top_nodes(system: Nestable, chosen: np.ndarray) -> list[Hashable]:
 
 def node_at(system: Nestable, state: Configuration) -> Hashable:
     "The top node whose row says most about `state` and nothing against it, or None."
-    numbers = [
-        book.index(x) if (x := state.get(name)) in book else -1 for name, book in system.symbols.items()
-    ]
+    books = system.symbols.items()
+    numbers = [book.index(state[name]) if state.get(name) in book else -1 for name, book in books]
     fits = ((system.rows == numbers) | (system.rows < 0)).all(axis=1)
     said = np.where(fits, (system.rows >= 0).sum(axis=1), -1)
     return system.states.labels[said.argmax()] if fits.any() else None

@@ -100,7 +100,7 @@ class Position:
         self.put(name, module, node)
         return news
 
-# %% ../../nbs/8_internals/40b_journeys.ipynb #79d11c52
+# %% ../../nbs/8_internals/40b_journeys.ipynb #d2a63a68
 @dataclass(frozen=True)
 class Conditions:
     "What the runs on all levels share."
@@ -115,9 +115,8 @@ class Conditions:
         assert self.world is not None
         name = names if names[1:] else names[0]
         answer = self.world(name, step)
-        others = (
-            as_dict(answer, "a report", "{name: node}") if isinstance(answer, Mapping) else {name: answer}
-        )
+        several = isinstance(answer, Mapping) or hasattr(answer, "dropna")
+        others = as_dict(answer, "a report", "{name: node}") if several else {name: answer}
         self.root.report(names, own := others.pop(name, step.node))
         for key, node in others.items():
             nested = isinstance(key, tuple) and key not in self.root.system.modules and key
@@ -255,16 +254,14 @@ class Navigator:
         ends = zip(graph.tails[same], graph.heads[same], strict=True)
         return [(graph.nodes[i], graph.nodes[j]) for i, j in ends]
 
-# %% ../../nbs/8_internals/40b_journeys.ipynb #ecb2a112
+# %% ../../nbs/8_internals/40b_journeys.ipynb #8910e822
 class Journey:
     "One run of the hierarchy whose modules stand at `position`."
 
     def __init__(self, position: Position, conditions: Conditions, names: tuple[Hashable, ...] = ()) -> None:
         self.position, self.system, self._in_world = position, position.system, conditions.world is not None
-        self.crew, self.navigator = (
-            Crew(position, conditions, names),
-            Navigator(position, conditions.patience),
-        )
+        self.crew = Crew(position, conditions, names)
+        self.navigator = Navigator(position, conditions.patience)
         self._faults: dict[Hashable, str] = {}
 
     def rounds(self, goal: Destination) -> Iterator[Round]:

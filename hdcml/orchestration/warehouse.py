@@ -37,7 +37,7 @@ def warehouse(
     modules = {"room": room, "cell": Module(grid, stops=doors)}
     return CompositeHierarchy.from_modules(modules, allowed_move=by_a_door, travel_costs=True, rule=rule)
 
-# %% ../../nbs/6_beyond/07_systems.ipynb #4fd36be0
+# %% ../../nbs/6_beyond/07_systems.ipynb #4cf1c739
 def on_the_floor(room: Cell, cell: Cell, side: int) -> Cell:
     "Where a cell of a room lies in the whole building."
     x, y = (r * side + (side - 1 - c if r % 2 else c) for r, c in zip(room, cell, strict=True))
@@ -46,10 +46,9 @@ def on_the_floor(room: Cell, cell: Cell, side: int) -> Cell:
 
 def flat_floor(building: nx.Graph, side: int) -> nx.Graph:
     "The same warehouse as one graph of all its cells."
-    inside = list(nx.grid_2d_graph(side, side).edges)
-    floor = nx.Graph(
-        [on_the_floor(room, cell, side) for cell in edge] for room in building for edge in inside
-    )
+    floor, inside = nx.Graph(), nx.grid_2d_graph(side, side).edges
+    for room in building:
+        floor.add_edges_from((on_the_floor(room, u, side), on_the_floor(room, v, side)) for u, v in inside)
     for a, b in building.edges:
         floor.add_edge(*(on_the_floor(room, door(a, b, side), side) for room in (a, b)))
     return floor

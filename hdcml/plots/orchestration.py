@@ -87,12 +87,15 @@ def wiring_diagram(rows: list[tuple[str, list[str]]], feedback: int | None = -1)
     ax.set(xlim=(-1.65, 1.65), ylim=(len(rows) - 0.6, -0.75), xticks=[], yticks=[], frame_on=False)
     return ax
 
-# %% ../../nbs/8_internals/43_orchestration_plots.ipynb #f2d913c0
+# %% ../../nbs/8_internals/43_orchestration_plots.ipynb #1abbda81
 class _Box(NamedTuple):
     name: str
     note: str
     kind: str
     below: list["_Box"]
+
+
+_MORE = _Box(GAP, "", "changing", [])
 
 
 def _counted(n: int, thing: str) -> str:
@@ -101,9 +104,7 @@ def _counted(n: int, thing: str) -> str:
 
 def _module_boxes(system: Orchestration | Nestable, seen: dict[int, str]) -> list[_Box]:
     names = shorten(list(system.modules))
-    return [
-        _Box(GAP, "", "changing", []) if k is GAP else _module_box(k, system.modules[k], seen) for k in names
-    ]
+    return [_MORE if name is GAP else _module_box(name, system.modules[name], seen) for name in names]
 
 
 def _module_box(name: Hashable, module: Module, seen: dict[int, str]) -> _Box:
@@ -118,10 +119,8 @@ def _module_box(name: Hashable, module: Module, seen: dict[int, str]) -> _Box:
 def _system_box(system: Orchestration | Stack) -> _Box:
     seen: dict[int, str] = {}
     if isinstance(system, Stack):
-        levels = [
-            _Box(GAP, "", "changing", []) if i is GAP else _level_box(system, i, seen)
-            for i in shorten(range(len(system.hierarchies)), 6)
-        ]
+        numbers = shorten(range(len(system.hierarchies)), 6)
+        levels = [_MORE if i is GAP else _level_box(system, i, seen) for i in numbers]
         return _Box("planner", _counted(len(system.planner.states), "state"), "cml", levels)
     name, below = type(system).__name__, _module_boxes(system, seen)
     if isinstance(system, Nestable):
