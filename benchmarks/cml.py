@@ -14,6 +14,7 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+from scipy import sparse
 from scipy.sparse import csgraph
 
 import hdcml as hd
@@ -125,7 +126,7 @@ def race_goals(name, graph, count):
     number = {node: i for i, node in enumerate(nodes)}
 
     def fresh():
-        cml._chooser.cache_clear()
+        cml._learner.planner.chooser.cache_clear()
         return [cml.plan(*pair).nodes for pair in pairs]
 
     def dijkstra(start, goal):
@@ -162,6 +163,83 @@ def fresh_goals():
     for side, count in [(80, 40), (300, 12)]:
         yield from race_goals("Grid", nx.grid_2d_graph(side, side), count)
     yield from race_goals("Random", nx.random_regular_graph(4, 10_000, seed=0), 20)
+
+
+class SlipperyGrid:
+    """A square on which a move goes sideways one time in five, and a sample of 30 tries of every move."""
+
+    MOVES = np.array([(0, 1), (1, 0), (0, -1), (-1, 0)])
+
+    def __init__(self, side):
+        self.side, self.n, self.rng = side, side**2, np.random.default_rng(0)
+        states, actions = np.divmod(np.arange(4 * self.n).repeat(30), 4)
+        self.sample = np.column_stack([states, actions, self.move(states, actions)])
+
+    def move(self, state, action):
+        turn = self.rng.choice([0, 1, -1], np.shape(state), p=[0.8, 0.1, 0.1])
+        place = np.stack(np.divmod(state, self.side), axis=-1) + self.MOVES[(action + turn) % 4]
+        return place.clip(0, self.side - 1) @ [self.side, 1]
+
+
+class ValueIteration:
+    """Counts in a sparse matrix that is updated in place, and sweeps that start from the last values."""
+
+    def __init__(self, world, goal, tolerance):
+        self.tolerance = tolerance / world.n  # given in moves, and a move is worth about 1 / n
+        states, actions, after = world.sample.T
+        self.n, self.goal, self.discount = world.n, goal, np.exp(-1 / world.n)  # as the expected rule has it
+        self.counts = sparse.csr_array((np.ones(len(after)), (actions * self.n + states, after)))
+        self.weights, self.values = self.discount / self.counts.sum(axis=1), np.zeros(self.n)
+
+    def learn(self, state, action, after):
+        row = action * self.n + state
+        entries = slice(*self.counts.indptr[row : row + 2])
+        if (known := self.counts.indices[entries] == after).any():
+            self.counts.data[entries] += known
+        else:
+            self.counts += sparse.csr_array(([1.0], ([row], [after])), self.counts.shape)
+        self.weights[row] = self.discount / (self.discount / self.weights[row] + 1)
+
+    def worth(self, state):
+        while True:
+            worth = (self.weights * (self.counts @ self.values)).reshape(4, self.n)
+            before, self.values = self.values, worth.max(axis=0)
+            self.values[self.goal] = 1
+            if np.abs(self.values - before).max() < self.tolerance:
+                return worth[:, state]
+
+
+def race_learning(side, count, tolerance=1e-6):
+    """The mean over `count` steps of an agent's own journeys, from one corner to the other."""
+    world = SlipperyGrid(side)
+    cml = hd.CML.from_walks(list(map(tuple, world.sample.tolist())), rng=0)
+    peer, state, ours, theirs = ValueIteration(world, goal := world.n - 1, tolerance), 0, 0.0, 0.0
+    action, _ = cml.step(state, goal).action, peer.worth(state)
+    for _ in range(count):
+        step = state, action, int(world.move(state, action))
+        state, began = step[2] % goal, time.process_time()
+        action = cml.learn(step).step(state, goal).action
+        between = time.process_time()
+        peer.learn(*step)
+        worth = peer.worth(state)
+        ours, theirs = ours + between - began, theirs + time.process_time() - between
+        if worth[action] < worth.max() - 100 * peer.tolerance - 2e-4 / world.n:
+            raise AssertionError(f"hdcml and value iteration disagree at {state}")
+    return {
+        "work": "Learn one step and choose again, with chance",
+        "size": f"slippery grid, {world.n:,} states",
+        "peer": "warm-started value iteration in SciPy",
+        "hdcml_s": ours / count,
+        "peer_s": theirs / count,
+        "speedup": theirs / ours,
+        "target": 2,
+    }
+
+
+@table("peers")
+def learning_with_chance():
+    yield race_learning(32, 500)
+    yield race_learning(100, 250)
 
 
 def module_calls(n, noise):

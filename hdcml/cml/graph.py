@@ -6,9 +6,10 @@
 __all__ = ['MAX_COST', 'Attributes', 'Weight', 'Transitions', 'as_labels', 'as_cost', 'check_graph', 'from_networkx', 'Arrow',
            'spliced', 'splice', 'from_arrows', 'incidence', 'adjacency', 'possible_moves']
 
-# %% ../../nbs/8_internals/10_graph.ipynb #725edfea
+# %% ../../nbs/8_internals/10_graph.ipynb #fd8822aa
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -244,7 +245,7 @@ def from_networkx(graph: nx.Graph, weight: Weight = None, action: Hashable = Non
     check_storable(result.actions, "the actions")
     return result.tidy()
 
-# %% ../../nbs/8_internals/10_graph.ipynb #617bf5f8
+# %% ../../nbs/8_internals/10_graph.ipynb #64e8315a
 class Arrow(NamedTuple):
     "One action, with the chance of each node to which it may lead."
 
@@ -269,8 +270,27 @@ def spliced(old: Any, runs: Sequence[range], parts: Iterable[Any]) -> Iterator[A
     yield old[done:]
 
 
+def _reweighed(graph: Transitions, arrows: dict[int, list[Arrow]]) -> Transitions | None:
+    "`graph` with the chances and costs of `arrows`, or None if they differ from it in more than that."
+    old, heads, costs = graph.chances, graph.heads.copy(), graph.costs.copy()
+    (chances := copy(old)).data = old.data.copy()
+    for node, group in arrows.items():
+        if len(group) != len(actions := graph.at(node)):
+            return None
+        for k, arrow in zip(actions, group, strict=True):
+            if (results := graph.results(k)).keys() != arrow.results.keys() or graph.names[k] != arrow.name:
+                return None
+            chances.data[old.indptr[k] : old.indptr[k + 1]] = [arrow.results[j] for j in results]
+            heads[k], costs[k] = arrow.head, arrow.cost
+    new = replace(graph, heads=heads, costs=costs, actions=graph.names, outcomes=_if_varied(chances))
+    vars(new)["offsets"] = graph.offsets
+    return new
+
+
 def splice(graph: Transitions, nodes: tuple[Any, ...], arrows: dict[int, list[Arrow]]) -> Transitions:
     "`graph` on `nodes`, of which the last may be new, with other actions at the nodes in `arrows`."
+    if len(nodes) == graph.n and (reweighed := _reweighed(graph, arrows)):
+        return reweighed
     runs, groups = [graph.at(i) for i in sorted(arrows)], [arrows[i] for i in sorted(arrows)]
 
     def column(old: np.ndarray, read: Callable[[Arrow], Any], runs: list[range] = runs) -> np.ndarray:

@@ -38,7 +38,7 @@ def has_stopped(outcome: Outcome, total: float) -> bool:
     log_luck = lgamma(t + 1) - lgamma(t - c + 1) - lgamma(total + 1) + lgamma(total - c + 1)
     return log_luck < log(FALSE_ALARM / max(c, 1))
 
-# %% ../../nbs/6_beyond/02_learning.ipynb #3d67673b
+# %% ../../nbs/6_beyond/02_learning.ipynb #60394878
 @dataclass(frozen=True, slots=True)
 class ActionTally:
     "The `outcomes` of one action at one node, by the number of the node reached, after so many `tries`."
@@ -67,9 +67,9 @@ class ActionTally:
 
     def cost(self) -> float:
         "The mean cost of one try."
-        costs = [(self.outcomes[node].cost, chance) for node, chance in self.chances().items()]
-        least = min(costs)[0]  # so that equal costs stay exactly equal
-        return least + sum(chance * (cost - least) for cost, chance in costs)
+        if len(costs := {each.cost for each in self.outcomes.values()}) == 1:
+            return costs.pop()
+        return sum(chance * self.outcomes[node].cost for node, chance in self.chances().items())
 
     def after(self, node: int, cost: float | None = None) -> Self:
         "The tally after one more try, which reached `node`."

@@ -16,7 +16,7 @@ from scipy.sparse.linalg import SuperLU
 from .graph import Transitions
 from .potential import FLOOR, factorise, survey
 
-# %% ../../nbs/8_internals/15b_values.ipynb #88280cb5
+# %% ../../nbs/8_internals/15b_values.ipynb #84b6f7e0
 SWEEPS = 24  # about the time of one factorisation
 LEAST_GAIN = 0.7  # a correction must leave at most this share of the error, on average
 
@@ -64,7 +64,7 @@ class Bellman:
             (each.goals, each.graph.tails, each.graph.chances.indptr, each.graph.chances.indices)
             for each in (self, other)
         )
-        return all(map(np.array_equal, ours, theirs))
+        return all(a is b or np.array_equal(a, b) for a, b in zip(ours, theirs, strict=True))
 
     def _corrected(self, start: Solved, tolerance: float) -> Solved:
         values, allowed = start.values, inf
