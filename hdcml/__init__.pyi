@@ -27,6 +27,7 @@ from .explorers.capacity import explore_capacity as explore_capacity
 from .explorers.explorer import Control as Control
 from .explorers.explorer import Explorer as Explorer
 from .explorers.hanoi import explore_hanoi as explore_hanoi
+from .explorers.learning import explore_learning as explore_learning
 from .explorers.planning import explore_planning as explore_planning
 from .explorers.recall import explore_recall as explore_recall
 from .hanoi.puzzle import Move as Move

@@ -24,7 +24,7 @@ from ..plots.cml import MAX_LAYOUT_NODES, Positions, layout, plot_utilities
 from ..plots.hanoi import hanoi_layout
 from ..plots.style import COLORS, as_text
 
-# %% ../../nbs/8_internals/20_planning_explorer.ipynb #c09a1c09
+# %% ../../nbs/8_internals/20_planning_explorer.ipynb #c59b1fed
 class _Walk(NamedTuple):
     nodes: list[Any]
     ending: str
@@ -42,7 +42,7 @@ def _walk(cml: CML, start: Hashable, goal: Hashable) -> _Walk:
 
 def _draw(figure: Figure, cml: CML, pos: Positions, start: Hashable, goal: Hashable, step: int) -> None:
     nodes, ending = _walk(cml, start, goal)
-    margins = {"left": 0.01, "right": 0.98, "bottom": 0.1, "top": 0.84, "wspace": 0.06}
+    margins = {"left": 0.04, "right": 0.96, "bottom": 0.1, "top": 0.84, "wspace": 0.06}
     left, right = figure.subplots(1, 2, gridspec_kw=margins)
     plot_utilities(cml, nodes[step], goal, pos, show="utility", ax=left)
     plot_utilities(cml, nodes[step], goal, pos, show="gated", ax=right)
@@ -50,15 +50,11 @@ def _draw(figure: Figure, cml: CML, pos: Positions, start: Hashable, goal: Hasha
     right.plot(*trail.T, color=COLORS["red"], alpha=0.25, linewidth=9, solid_capstyle="round", zorder=0)
     figure.suptitle(f"{cml.rule}, step {step}, from {as_text(start, 14)} to {as_text(goal, 14)}: {ending}")
 
-# %% ../../nbs/8_internals/20_planning_explorer.ipynb #7a080481
+# %% ../../nbs/8_internals/20_planning_explorer.ipynb #56eea82e
 def explore_planning(
     graph: nx.Graph | None = None, *, weight: Weight = None, pos: Positions | None = None, rng: Seed = None
 ) -> Explorer:
-    """Step through a CML's plan on a graph of up to 1,000 nodes, choosing the rule, start and goal.
-
-    `graph` defaults to the Tower of Hanoi with three rings. `weight` names the edge attribute that holds
-    costs, and `pos` is `{node: (x, y)}`.
-    """
+    "Step through a CML's plan on a graph of up to 1,000 nodes, choosing the rule, start and goal."
     starts, goals = ([], []) if graph is not None else (["123", "112"], ["222", "333"])
     if graph is None:
         graph = nx.relabel_nodes(hanoi_graph(3), state_label)
@@ -80,3 +76,19 @@ def explore_planning(
         size=(7, 4),
         steps=lambda rule, start, goal: len(_walk(cmls[rule], start, goal).nodes),
     )
+
+# %% ../../nbs/8_internals/20_planning_explorer.ipynb #adb36694
+# Reference
+from ..docstrings import explain
+
+explain(
+    explore_planning,
+    graph="Any networkx graph. By default, the Tower of Hanoi with three rings.",
+    weight="The edge attribute that holds costs.",
+    pos="`{node: (x, y)}`. By default the graph is laid out.",
+    Returns="Show it in a notebook, or draw one frame with `still()`.",
+    Raises={ValueError: "If the graph is empty or too large."},
+    Examples="""
+    >>> hd.explore_planning(nx.path_graph(4), rng=0).steps(rule="ridge", start=0, goal=3)
+    4""",
+)
