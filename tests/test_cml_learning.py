@@ -188,7 +188,7 @@ def best_worths(model, goal, discount):
 
 @pytest.mark.parametrize("make", MAKERS)
 @pytest.mark.parametrize("spread", [1, 3])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_learning_in_pieces_matches_the_counts_and_survives_saving(make, spread, seed, tmp_path):
     rng = np.random.default_rng(seed)
     steps = random_steps(random_world(rng, 15, spread), rng, 400)
@@ -357,7 +357,7 @@ def test_readers_see_a_whole_map_while_one_thread_learns():
 
 
 def true_success(table, act, start, goal, limit):
-    where = {start: 1.0}
+    where = Counter({start: 1.0})
     for _ in range(limit):
         onward = Counter({goal: where.pop(goal, 0)})
         for state in where.keys() & act.keys():

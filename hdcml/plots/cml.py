@@ -176,13 +176,13 @@ def plot_learning(cml: CML, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="epoch", ylabel="prediction error (rms length)", yscale=scale)
     return ax
 
-# %% ../../nbs/8_internals/19_cml_plots.ipynb #d9855f53
+# %% ../../nbs/8_internals/19_cml_plots.ipynb #dcbbc889
 # Reference
 from ..docstrings import explain
 
 _DRAWING: dict = {
     "cml": "The CML whose graph is drawn.",
-    "pos": "`{node: (x, y)}`. By default pairs of numbers are their own places, and other nodes are laid out.",
+    "pos": "`{node: (x, y)}`. By default pairs of numbers are their own places, and others are laid out.",
     "Returns": "The axes drawn on.",
     "Raises": {
         KeyError: "If a node is unknown or has no place.",
