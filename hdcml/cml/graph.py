@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MAX_COST', 'Attributes', 'Weight', 'Transitions', 'as_labels', 'as_cost', 'check_graph', 'from_networkx', 'Arrow',
-           'spliced', 'splice', 'from_arrows', 'incidence', 'adjacency', 'possible_moves']
+           'splice', 'from_arrows', 'incidence', 'adjacency', 'possible_moves']
 
 # %% ../../nbs/8_internals/10_graph.ipynb #fd8822aa
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -245,7 +245,7 @@ def from_networkx(graph: nx.Graph, weight: Weight = None, action: Hashable = Non
     check_storable(result.actions, "the actions")
     return result.tidy()
 
-# %% ../../nbs/8_internals/10_graph.ipynb #64e8315a
+# %% ../../nbs/8_internals/10_graph.ipynb #68b8f35c
 class Arrow(NamedTuple):
     "One action, with the chance of each node to which it may lead."
 
@@ -260,7 +260,7 @@ class Arrow(NamedTuple):
         return max(self.results, key=lambda node: (node != self.tail, self.results[node]))
 
 
-def spliced(old: Any, runs: Sequence[range], parts: Iterable[Any]) -> Iterator[Any]:
+def _spliced(old: Any, runs: Sequence[range], parts: Iterable[Any]) -> Iterator[Any]:
     "The slices of `old` that lie between the `runs`, and in place of each run its part."
     done = 0
     for run, part in zip(runs, parts, strict=True):
@@ -295,11 +295,11 @@ def splice(graph: Transitions, nodes: tuple[Any, ...], arrows: dict[int, list[Ar
 
     def column(old: np.ndarray, read: Callable[[Arrow], Any], runs: list[range] = runs) -> np.ndarray:
         parts = (np.array([x for arrow in group for x in read(arrow)], old.dtype) for group in groups)
-        return np.concatenate([*spliced(old, runs, parts)])
+        return np.concatenate([*_spliced(old, runs, parts)])
 
     tails, heads = column(graph.tails, lambda a: [a.tail]), column(graph.heads, lambda a: [a.head])
     costs, names = column(graph.costs, lambda a: [a.cost]), list[Any]()
-    for part in spliced(graph.names, runs, ([arrow.name for arrow in group] for group in groups)):
+    for part in _spliced(graph.names, runs, ([arrow.name for arrow in group] for group in groups)):
         names += part
     old, outcomes = graph.outcomes, None
     if old is not None or any(len(arrow.results) > 1 for group in groups for arrow in group):

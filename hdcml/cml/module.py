@@ -280,7 +280,7 @@ def drive(
         yield match.label
         current = observe(match.label) if observe else current
 
-# %% ../../nbs/2_cml/03_module.ipynb #4bba276e
+# %% ../../nbs/2_cml/03_module.ipynb #7c70d075
 # Reference
 from ..docstrings import explain
 
@@ -295,19 +295,20 @@ _MAKING: dict = {
     "action": "The edge attribute that holds action labels. By default an action is named by its ends.",
     "states": "Prescribed states: a `Codebook`, `{node: vector}`, or an array with a row for each node.",
     "Returns": "A new CML.",
-    "Raises": {ValueError: "If the input is malformed or too large, or `rule` cannot serve it."},
+    "Raises": {ValueError: "If the input is malformed or too large, or if `rule` cannot serve it."},
 }
 _SAMPLE = (
     "A list of steps, a table, or a list of either. They are one sample, in no order: each outcome of an "
     "action counts by its frequency, and its cost is the mean of those given, or 1."
 )
 _NO_NODE: dict = {KeyError: "If a node is unknown."}
-_JOURNEY: dict = {
+_ENDS: dict = {
     "start": "The node at which the journey begins.",
     "current": "The node at which one stands.",
     "goal": "The node to reach.",
-    "Raises": _NO_NODE | {PlanningError: "If no route exists, or the rule oscillates or stops."},
 }
+_LOST: dict = _NO_NODE | {PlanningError: "If no route exists, or the rule oscillates or stops."}
+_JOURNEY: dict = _ENDS | {"Raises": _LOST}
 explain(
     CML,
     cognitive_map="The graph and the vectors, such as the `map` of another CML.",
@@ -352,13 +353,14 @@ explain(
 )
 explain(
     CML.from_walks,
-    walks=_SAMPLE,
+    walks=_SAMPLE + " States that never recur, such as raw measurements, are refused.",
     shared_actions="Give an action label one vector everywhere. `S` is then a map of the space, `graph` also "
-    "holds the untried moves that it predicts, and `states` are random addresses. Up to 256 labels.",
+    "holds the untried moves that it predicts, and `states` are random addresses. Up to 256 labels. "
+    "Labels that admit no such map are refused.",
     Examples="""
     >>> hd.CML.from_walks([("a", "go", "b"), ("b", "go", "c", 2.5)], rng=0).plan("a", "c")
     Plan of 2 moves, cost 3.5: 'a' -> 'b' -> 'c'""",
-    **_MAKING | {"Raises": {ValueError: "If a step is malformed, states never recur, or there is no map."}},
+    **_MAKING,
 )
 explain(
     CML.plan,
@@ -376,15 +378,17 @@ explain(
     >>> cml = hd.CML.from_walks([("a", "go", "a"), ("a", "go", "b")], rng=0)
     >>> cml.chance("a", "b"), cml.chance("a", "b", within=2)
     (1.0, 0.75)""",
-    **_JOURNEY | {"Raises": _NO_NODE},
+    Raises=_NO_NODE,
+    **_ENDS,
 )
 explain(
     CML.outcomes,
     action="The label of an action that can leave that node.",
     Returns="`{next state: chance}`.",
-    **_JOURNEY | {"Raises": {KeyError: "If the node is unknown, or the action leads nowhere from it."}},
+    Raises={KeyError: "If the node is unknown, or the action leads nowhere from it."},
+    **_ENDS,
 )
-explain(CML.utilities, Returns="The three vectors of eq. 8.", **_JOURNEY | {"Raises": _NO_NODE})
+explain(CML.utilities, Returns="The three vectors of eq. 8.", Raises=_NO_NODE, **_ENDS)
 explain(
     CML.learn,
     steps="One step (state, action, next state[, cost]), or steps or walks in their order in time. "

@@ -20,7 +20,7 @@ from .graph import MAX_COST, Arrow, Transitions, as_labels, from_arrows
 from .outcomes import ActionTally, Outcome
 from ..labels import check_storable
 
-# %% ../../nbs/8_internals/11b_tally.ipynb #743af0f6
+# %% ../../nbs/8_internals/11b_tally.ipynb #c3b8c348
 GIVEN_SUCCESSES = 15
 
 
@@ -123,6 +123,13 @@ class Experience:
         for key, tally in (self.moves[node] if moves is None else moves).items():
             if (chances := tally.chances()).keys() != {node}:
                 yield Arrow(node, chances, tally.cost(), _name(key))
+
+    def has_news(self, node: int) -> bool:
+        "Have the latest steps from `node` done more than confirm what was known?"
+        before = self.before[node]
+        now = {key: tally for key, tally in self.moves[node].items() if tally is not before.get(key)}
+        then = {key: before[key] for key in now if key in before}
+        return list(self.arrows(node, now)) != list(self.arrows(node, then))
 
     def usual(self, state: Hashable, action: Hashable) -> tuple[Any, float]:
         "The likeliest result of `action` in `state`, and its cost; None and 1 if it was never tried."

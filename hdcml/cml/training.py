@@ -45,7 +45,7 @@ def as_regime(smooth: object, state_rate: object, action_rate: object, epochs: o
         regime = regime._replace(action_rate=as_number(action_rate, "action_rate", SLOWEST, 1))
     return regime if epochs is None else regime._replace(epochs=as_count(epochs, "epochs", 0, LONGEST))
 
-# %% ../../nbs/8_internals/12_training.ipynb #9d255aee
+# %% ../../nbs/8_internals/12_training.ipynb #6a142b24
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 MAX_SUMMED_RATE = 0.75  # of all the actions that reach a node; at 1 its state overshoots
 DENSE_ENTRIES = 4096  # up to this size of B, dense products take half the time of sparse ones
@@ -60,6 +60,10 @@ class _Sums(NamedTuple):
     laplacian: Matrix | None  # B Bᵀ, or None if 2 / α times `pull` has the same quadratic form
     net: np.ndarray  # B A₀
 
+    def of(self, rows: slice) -> "_Sums":
+        laplacian = None if self.laplacian is None else self.laplacian[rows]
+        return _Sums(self.B, self.pull[rows], self.push[rows], laplacian, self.net[rows])
+
 
 def _sums(graph: Transitions, A: np.ndarray, rate: float) -> _Sums:
     B, arrivals = incidence(graph).astype(np.float32), np.bincount(graph.heads, minlength=graph.n)
@@ -70,9 +74,9 @@ def _sums(graph: Transitions, A: np.ndarray, rate: float) -> _Sums:
     balanced = rates.min() == rate and (arrivals == np.diff(graph.offsets)).all()
     return _Sums(B, arriving @ B.T, arriving @ A, None if balanced else B @ B.T, B @ A)
 
-# %% ../../nbs/8_internals/12_training.ipynb #0f5c3e56
+# %% ../../nbs/8_internals/12_training.ipynb #d80c3f1f
 TOLERANCE = 1e-4
-BLOCK_ENTRIES = 2**16
+BLOCK_ENTRIES = 2**17  # half a megabyte; the quickest of the powers of two
 MAX_EPOCHS, MAX_LIFETIMES = 5000, 50  # slow actions get as long as it takes to forget their start 50 times
 
 
@@ -103,7 +107,7 @@ def _learn_block(
 def _converge(S: np.ndarray, A: np.ndarray, sums: _Sums, regime: Regime) -> tuple[np.ndarray, list[float]]:
     "Train `S` in place. Return its lagging copy Z, and the error before each epoch."
     Z, lag, coming, history = np.zeros_like(S), S.copy(), np.empty_like(S), list[float]()
-    parts = [(b, _Sums(*(x if x is None else x[b] for x in sums))) for b in blocks(*S.shape, BLOCK_ENTRIES)]
+    parts = [(rows, sums.of(rows)) for rows in blocks(len(S), S.shape[1], BLOCK_ENTRIES)]
     start, count = float(np.vecdot(A, A).sum(dtype=float)), max(len(A), 1)
     for epoch in range(_most_epochs(regime)):
         trace = (1 - regime.action_rate) ** epoch  # γ

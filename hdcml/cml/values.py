@@ -16,9 +16,9 @@ from scipy.sparse.linalg import SuperLU
 from .graph import Transitions
 from .potential import FLOOR, factorise, survey
 
-# %% ../../nbs/8_internals/15b_values.ipynb #84b6f7e0
+# %% ../../nbs/8_internals/15b_values.ipynb #78e96184
 SWEEPS = 24  # about the time of one factorisation
-LEAST_GAIN = 0.7  # a correction must leave at most this share of the error, on average
+LEAST_GAIN = 0.4  # a correction must leave at most this share of the error, on average
 
 
 class Solved(NamedTuple):
@@ -30,7 +30,7 @@ class Solved(NamedTuple):
 
 
 class Bellman:
-    "The equations for the best values on `graph`, with a `discount` for each action and a mask of `goals`."
+    "The equations for the best values on `graph`, with a `discount` for the actions and a mask of `goals`."
 
     def __init__(self, graph: Transitions, discount: np.ndarray, goals: np.ndarray) -> None:
         self.graph, self.discount, self.goals = graph, discount, goals
@@ -54,7 +54,11 @@ class Bellman:
         )
         tails = graph.tails[taken]
         counts = np.bincount(tails, minlength=graph.n)
-        rows = self.discount[taken] / counts[tails], taken, np.append(0, counts.cumsum())
+        rows = (
+            np.broadcast_to(self.discount, graph.e)[taken] / counts[tails],
+            taken,
+            np.append(0, counts.cumsum()),
+        )
         W = sparse.csr_array(rows, shape=(graph.n, graph.e)) @ graph.chances
         return factorise((sparse.eye_array(graph.n, format="csr") - W).T)
 

@@ -50,7 +50,7 @@ def _points(pos: Positions, nodes: Sequence[Any]) -> np.ndarray:
         raise ValueError(f"pos must give each node a finite (x, y), not {brief(points.tolist())}")
     return points.reshape(-1, 2)
 
-# %% ../../nbs/8_internals/19_cml_plots.ipynb #22277337
+# %% ../../nbs/8_internals/19_cml_plots.ipynb #c88f5d22
 Style: TypeAlias = dict[str, Any]
 INK, GREY, RED = COLORS["ink"], COLORS["grey"], COLORS["red"]
 MAX_NAMED_NODES = 40
@@ -73,9 +73,9 @@ def _ends(pos: Positions, edges: Iterable[Sequence[Any]]) -> np.ndarray:
 
 def mark_journey(ax: Axes, pos: Positions, current: Any, goal: Any) -> None:
     "A ring round the `current` node, and a star on the `goal` unless that is None."
-    ax.scatter(*_points(pos, [current]).T, s=170, facecolor="none", edgecolor=RED, linewidth=2, zorder=4)
-    star: Style = {"s": 260, "marker": "*", "color": COLORS["orange"], "edgecolor": INK, "lw": 0.6}
-    ax.scatter(*_points(pos, [] if goal is None else [goal]).T, zorder=4, **star)
+    xs, ys = _points(pos, [current] if goal is None else [current, goal]).T
+    ax.scatter(xs[0], ys[0], s=170, facecolor="none", edgecolor=RED, linewidth=2, zorder=4)
+    ax.scatter(xs[1:], ys[1:], s=260, marker="*", color=COLORS["orange"], edgecolor=INK, lw=0.6, zorder=4)
 
 
 def _name(ax: Axes, graph: nx.Graph, pos: Positions, node: Any, label: Any, xs: np.ndarray) -> None:
@@ -133,7 +133,7 @@ def plot_plan(
     mark_journey(ax, pos, nodes[0], getattr(plan, "goal", nodes[-1]))
     return ax
 
-# %% ../../nbs/8_internals/19_cml_plots.ipynb #d3fbc90a
+# %% ../../nbs/8_internals/19_cml_plots.ipynb #6241e79c
 _PANELS = {"utility": "utility $u$", "gate": "gating $g$", "gated": r"WTA($g \odot u$)"}
 
 
@@ -170,7 +170,7 @@ def plot_learning(cml: CML, ax: Axes | None = None) -> Axes:
     "The prediction error of eq. 2 at each epoch of training."
     _check_cml(cml)
     if not len(cml.history):
-        raise ValueError("a calculated CML has no learning curve; use CML.train or CML.from_walks")
+        raise ValueError("this CML was calculated without epochs, so it has no learning curve; use CML.train")
     ax, scale = axes(ax, (5, 3)), "log" if cml.history.all() else "linear"
     ax.plot(cml.history, label=f"{cml.graph.n:,} states")
     ax.set(xlabel="epoch", ylabel="prediction error (rms length)", yscale=scale)
