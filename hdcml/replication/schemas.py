@@ -115,7 +115,7 @@ def summarize_schemas(table: pd.DataFrame) -> pd.DataFrame:
         recall=("recalled", "mean"),
     )
 
-# %% ../../nbs/5_schemas/02_similarity.ipynb #be7dd5cf
+# %% ../../nbs/5_schemas/02_similarity.ipynb #e8bf938b
 # Reference
 from ..docstrings import explain
 
@@ -130,7 +130,7 @@ explain(
     "and to the nearest `wrong` schema, and whether it was `recalled`.",
     Raises={ValueError: "If a number is out of its range, or the world would not fit in memory."},
     Examples="""
-    >>> table = hd.schema_experiment(0, objects=50, schemas=20, queries=10, rng=0, progress=False)
+    >>> table = hd.schema_experiment(0, objects=50, schemas=20, queries=10, progress=False)
     >>> bool(table.recalled.all())
     True""",
 )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['UNREADABLE', 'clipped_sum', 'SchemaEncoder']
 
-# %% ../../nbs/5_schemas/01_encoding.ipynb #64629f74
+# %% ../../nbs/5_schemas/01_encoding.ipynb #5cfa4329
 from collections.abc import Hashable, Mapping
 from functools import partial
 from numbers import Integral
@@ -40,7 +40,7 @@ def clipped_sum(x: ArrayLike) -> np.ndarray:
     total = superpose(x)
     return total.clip(-1, 1).astype(np.float32 if total.dtype.kind == "f" else np.int8)
 
-# %% ../../nbs/5_schemas/01_encoding.ipynb #4833f24d
+# %% ../../nbs/5_schemas/01_encoding.ipynb #f62e0b01
 class SchemaEncoder:
     """Turns objects, context-action pairs and results into hypervectors in [−1, 1]^d.
 
@@ -160,7 +160,7 @@ class SchemaEncoder:
 def _rebuilt(cls: type[SchemaEncoder], data: dict[str, Any]) -> SchemaEncoder:
     return cls.from_data(**data)
 
-# %% ../../nbs/5_schemas/01_encoding.ipynb #0cd50d6e
+# %% ../../nbs/5_schemas/01_encoding.ipynb #172ff6ea
 # Reference
 from ..docstrings import explain
 
@@ -193,7 +193,7 @@ explain(
         ValueError: "If a range is empty, two settings clash, or a sense is unfitted or of another d.",
     },
     Examples="""
-    >>> encoder = hd.SchemaEncoder(ranges={"mass": (0, 10)}, rng=0)
+    >>> encoder = hd.SchemaEncoder(ranges={"mass": (0, 10)})
     >>> round(hd.similarity(encoder.encode({"mass": 2}), encoder.encode({"mass": 3})), 2)
     0.9""",
 )

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 # %% ../../nbs/5_schemas/03_verification.ipynb #154f6731
 _COSINE_ROUNDING, _SHARE_ROUNDING = 1e-6, 1e-12  # a value on the very edge of a condition meets it
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #8d56d3c4
+# %% ../../nbs/5_schemas/03_verification.ipynb #3b618202
 @dataclass(frozen=True)
 class Verifier:
     "Checks frozen conditions against a frozen observation."
@@ -94,7 +94,7 @@ class Recall:
     similarity: float
     schema: Schema = field(repr=False)
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #f42a69ee
+# %% ../../nbs/5_schemas/03_verification.ipynb #3b55eaff
 class SchemaMemory:
     "A sequence of schemas that recalls those which apply to an observation. Threads may share it."
 
@@ -245,7 +245,7 @@ class SchemaMemory:
 def _recall(schema: Schema, alike: float) -> Recall:
     return Recall(deepcopy(schema.result), alike, schema)
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #166f9a00
+# %% ../../nbs/5_schemas/03_verification.ipynb #ea78b2a3
 # Reference
 from ..docstrings import explain
 from .encoder import UNREADABLE
@@ -277,7 +277,7 @@ explain(
     schemas="The `Schema`s to begin with.",
     Raises=UNREADABLE,
     Examples="""
-    >>> memory = hd.SchemaMemory(hd.SchemaEncoder(ranges={"mass": (0, 10)}, rng=0))
+    >>> memory = hd.SchemaMemory(hd.SchemaEncoder(ranges={"mass": (0, 10)}))
     >>> schema = memory.add({"type": "ball", "mass": 2.0}, "push", "rolls")
     >>> memory.recall({"type": "ball", "mass": 2.1, "colour": "red"}, "push").result
     'rolls'""",

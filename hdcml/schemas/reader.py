@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ObjectUse', 'as_features', 'as_prototypes', 'AttributeReader']
 
-# %% ../../nbs/8_internals/57_reader.ipynb #0f7efb73
+# %% ../../nbs/8_internals/57_reader.ipynb #7d76d29c
 from collections.abc import Hashable, Mapping
 from copy import copy
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from ..checks import brief, check_kind
-from .objects import LARGEST_ENTRY, SIMPLE, Frozen, Not, Part, as_symbol, freeze, has_fraction
+from .objects import MAX_FILLER_ENTRY, SIMPLE, Frozen, Not, Part, as_symbol, freeze, has_fraction
 from .poses import Poses
 from .values import Scale
 from ..senses.features import FeatureEncoder
@@ -59,7 +59,7 @@ def _transform(sense: FeatureEncoder, name: Hashable, value: Any) -> np.ndarray:
         raise ValueError(f"{brief(name)} holds {len(vector)} samples; give the features of one")
     return vector.reshape(-1)
 
-# %% ../../nbs/8_internals/57_reader.ipynb #e8238abe
+# %% ../../nbs/8_internals/57_reader.ipynb #561df61f
 ObjectUse: TypeAlias = Literal["any", "condition", "observation", "result"]
 
 
@@ -134,4 +134,6 @@ class AttributeReader:
                 f"{self.d}, a tuple for a symbol, or the encoder features={{{brief(name)}: FeatureEncoder}}"
             )
         if array.dtype == float:  # as `freeze` leaves it if its entries are large
-            raise ValueError(f"{brief(name)} has entries beyond {LARGEST_ENTRY:g}; scale it to about [-1, 1]")
+            raise ValueError(
+                f"{brief(name)} has entries beyond {MAX_FILLER_ENTRY:g}; scale it to about [-1, 1]"
+            )
