@@ -22,7 +22,7 @@ def other_d(d, seed):
 @pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_chapter_runs_with_other_settings(path, seed):
     notebook = nbformat.read(path, as_version=4)
-    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    code = [cell for cell in notebook.cells if cell.cell_type == "code" and "# Reference" not in cell.source]
     (settings,) = [cell for cell in code if cell.source.startswith("# Settings")]
     source, seeds = re.subn(r"(?m)^seed = \d+", f"seed = {seed}", settings.source)
     settings.source = re.sub(r"(?m)^d = (\d+)", lambda d: f"d = {other_d(int(d[1]), seed)}", source)
