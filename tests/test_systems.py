@@ -1,5 +1,6 @@
 """Systems of modules: constraints, partial goals, nesting, feedback, files and pictures."""
 
+import contextlib
 import itertools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -327,6 +328,28 @@ def test_unknown_obstacles_are_passed_whenever_a_way_exists(kind, seed):
     else:
         with pytest.raises(hd.PlanningError, match="did not get to"):
             system.run((0, 0), (4, 4), world=world, patience=10)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_only_allowed_moves_are_ordered_and_a_detour_is_found_if_there_is_one(seed):
+    """The world blocks single moves in single configurations, and may slip besides."""
+    rng = np.random.default_rng(seed)
+    graphs = [nx.gnm_random_graph(4, 5, seed + i) for i in range(2 + seed % 2)]
+    banned = {c for c in itertools.product(*graphs) if rng.random() < 0.2}
+    whole = oracle(graphs, allowed := lambda c: tuple(c.values()) not in banned)
+    real = nx.Graph(edge for edge in whole.to_undirected().edges if rng.random() < 0.6)
+    real.add_nodes_from(whole)
+    start, goal = map(tuple, rng.permutation(list(whole))[:2].tolist())
+
+    def physics(where, name, node):
+        move = tuple(where.values()), tuple((where | {name: node}).values())
+        assert whole.has_edge(*move)
+        return node if real.has_edge(*move) and rng.random() > seed % 3 / 10 else where[name]
+
+    world = World(enumerate(start), physics)
+    with contextlib.suppress(hd.PlanningError):
+        from_modules({i: cml(g, i) for i, g in enumerate(graphs)}, allowed).run(start, goal, world=world)
+    assert (tuple(world.where.values()) == goal) == nx.has_path(real, start, goal)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -72,7 +72,7 @@ def directly(cml: CML, here: Hashable, there: Hashable) -> CML:
     exits, leading = _exits(cml, here, there)
     return cml.without_edges(exits - leading, one_way=True)
 
-# %% ../../nbs/8_internals/34_detours.ipynb #4ad24968
+# %% ../../nbs/8_internals/34_detours.ipynb #9c60d5dd
 TRIES = 3  # a move that slips one time in five is then mistaken for a jam less than once in a hundred
 
 
@@ -82,7 +82,7 @@ class Detours:
     def __init__(self, cml: CML, patience: int, sharing: Callable[[Hashable], Iterable[Edge]]) -> None:
         self.cml, self.patience, self.sharing = cml, patience, cache(sharing)
         self.failures, self.made = Counter[Hashable](), set[Edge]()
-        self.jammed, self.suspects = set[Edge](), dict[Hashable, set[Edge]]()
+        self.jammed, self.suspects = Counter[Edge](), dict[Hashable, set[Edge]]()
         self._without = lru_cache(3)(self._planner)
 
     def failed(self, move: Edge, causes: Iterable[Hashable], jammed: bool = False) -> None:
@@ -90,14 +90,14 @@ class Detours:
         for cause in causes:
             self.failures[cause] += 1
             if jammed or self.failures[cause] >= min(TRIES, self.patience):
-                self.jammed.add(move)
+                self.jammed[move] += 1
                 self.suspects.setdefault(cause, set(self.sharing(cause))).add(move)
 
     def succeeded(self, move: Edge, causes: Iterable[Hashable]) -> None:
         "Note that `move` was made."
         if move not in self.made:
             self.made.add(move)
-            self.jammed.discard(move)
+            self.jammed.pop(move, None)
             for cause in causes:
                 self.failures.pop(cause, None)
                 self.suspects.pop(cause, None)
@@ -105,7 +105,9 @@ class Detours:
     def planners(self) -> Iterator[tuple[CML, frozenset[Edge]]]:
         "The CML without the moves to avoid, and those moves, from the most cautious choice to the least."
         given_up = [moves for cause, moves in self.suspects.items() if self.failures[cause] >= self.patience]
-        choices = [[self.jammed, *self.suspects.values()], [self.jammed, *given_up], given_up]
+        choices: list[list[Iterable[Edge]]] = [[self.jammed, *self.suspects.values()]]
+        for forgiven in sorted({0, *self.jammed.values()}):
+            choices.append([[move for move, n in self.jammed.items() if n > forgiven], *given_up])
         for avoided in dict.fromkeys(frozenset[Edge]().union(*choice) for choice in choices):
             yield self._without(avoided), avoided
 
