@@ -57,9 +57,9 @@ class Verifier:
         if type(wanted) is Not:
             return 0 if all(self.gap(value, seen, name) == math.inf for value in wanted.values) else math.inf
         if type(wanted) is np.ndarray or type(seen) is np.ndarray:
-            alike = (
-                similarity(*map(without_offset, (wanted, seen))) if type(wanted) is type(seen) else -math.inf
-            )
+            if type(wanted) is not type(seen):
+                return math.inf
+            alike = similarity(without_offset(wanted), without_offset(seen))
             return 1 - alike if alike >= self.min_similarity - _COSINE_ROUNDING else math.inf
         if name in self.scales and wanted is not None and isinstance(seen, int | float):
             distance = self.scales[name].distance(wanted, seen)
@@ -68,9 +68,8 @@ class Verifier:
 
     def meets_negations(self, wanted: Frozen, seen: Frozen) -> bool:
         "Is every `Not` in `wanted` met?"
-        return (
-            self.gap(mapped(wanted, lambda _, value: value if type(value) is Not else None), seen) < math.inf
-        )
+        negations = mapped(wanted, lambda _, value: value if type(value) is Not else None)
+        return self.gap(negations, seen) < math.inf
 
     def meets_symbols(self, wanted: Frozen, seen: Frozen) -> bool:
         "Is every condition met but those on numbers and hypervectors?"
@@ -142,9 +141,8 @@ class SchemaMemory:
             if len(ranks) >= k and hope < ranks[-k]:
                 break
             wanted = index.pairs[row]
-            if (
-                gap := sum(self._verifier.gap(wanted[p], seen.get(p), p) for p in _SCENE if p in wanted)
-            ) < math.inf:
+            gap = sum(self._verifier.gap(wanted[p], seen.get(p), p) for p in _SCENE if p in wanted)
+            if gap < math.inf:
                 insort(ranks, _rank(index.schemas[row], gap, row))
         return [rank[-1] for rank in ranks[::-1][:k]]
 
