@@ -42,7 +42,7 @@ def _walk(cml: CML, start: Hashable, goal: Hashable) -> _Walk:
 
 def _draw(figure: Figure, cml: CML, pos: Positions, start: Hashable, goal: Hashable, step: int) -> None:
     nodes, ending = _walk(cml, start, goal)
-    margins = {"left": 0.04, "right": 0.96, "bottom": 0.1, "top": 0.84, "wspace": 0.06}
+    margins = {"left": 0.04, "right": 0.96, "bottom": 0.1, "top": 0.84, "wspace": 0.16}
     left, right = figure.subplots(1, 2, gridspec_kw=margins)
     plot_utilities(cml, nodes[step], goal, pos, show="utility", ax=left)
     plot_utilities(cml, nodes[step], goal, pos, show="gated", ax=right)
