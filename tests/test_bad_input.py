@@ -182,6 +182,47 @@ CALLS = {
     "explore_hanoi": lambda w: (hd.explore_hanoi, 1),
     "explore_planning": lambda w: (hd.explore_planning, w.graph),
     "explore_recall": lambda w: (hd.explore_recall, 20),
+    "Codebook.extended": lambda w: (w.book.extended, ["z"], w.x[:1]),
+    "FeatureEncoder": lambda w: (hd.FeatureEncoder,),
+    "FeatureEncoder.fit": lambda w: (hd.FeatureEncoder(64).fit, w.x),
+    "FeatureEncoder.fit_transform": lambda w: (hd.FeatureEncoder(64).fit_transform, w.x),
+    "FeatureEncoder.transform": lambda w: (hd.FeatureEncoder(64).fit(w.x).transform, w.x),
+    "Prototypes": lambda w: (hd.Prototypes,),
+    "Prototypes.add": lambda w: (hd.Prototypes().add("a", w.x).add, "b", w.x),
+    "Prototypes.add_many": lambda w: (hd.Prototypes().add_many, ["a", "b", "c"], w.x),
+    "Prototypes.cleanup": lambda w: (hd.Prototypes().add("a", w.x).cleanup, w.x[0]),
+    "Prototypes.cleanup_many": lambda w: (hd.Prototypes().cleanup_many, w.x),
+    "Prototypes.name": lambda w: (hd.Prototypes().name, w.x),
+    "Prototypes.merge": lambda w: (hd.Prototypes().merge, hd.Prototypes()),
+    "CompositeHierarchy.from_modules": lambda w: (hd.CompositeHierarchy.from_modules, w.modules),
+    "Module.stops": lambda w: (
+        lambda stops: hd.CompositeHierarchy.from_modules({"arm": hd.Module(w.top, stops=stops)}),
+        [0, 2],
+    ),
+    "CompositeHierarchy.__call__": lambda w: (lambda s: (s.__call__, s.states[0], s.states[2]))(
+        hd.CompositeHierarchy(w.graph, w.modules, w.table)
+    ),
+    "CompositeHierarchy.target": lambda w: (hd.CompositeHierarchy(w.graph, w.modules, w.table).target, 2),
+    "CompositeHierarchy.plan": lambda w: (hd.CompositeHierarchy(w.graph, w.modules, w.table).plan, 0, 2),
+    "CompositeHierarchy.goal": lambda w: (
+        lambda node: hd.CompositeHierarchy(w.graph, w.modules, w.table).run(0, {"arm": node}),
+        2,
+    ),
+    "CompositeHierarchy.world": lambda w: (
+        lambda answer: hd.CompositeHierarchy(w.graph, w.modules, w.table).run(
+            0, 2, world=lambda name, step: answer if step.node == 2 else step.node
+        ),
+        2,
+    ),
+    "plot_wiring": lambda w: (hd.plot_wiring, hd.CompositeHierarchy(w.graph, w.modules, w.table)),
+    "quantize": lambda w: (hd.quantize, w.x, 4),
+    "explore_learning": lambda w: (hd.explore_learning,),
+    "CML.learn": lambda w: (hd.CML.from_graph(w.graph).learn, [(0, "up", 1)]),
+    "CML.explore": lambda w: (w.cml.explore, 0),
+    "CML.chance": lambda w: (w.cml.chance, 0, 2),
+    "CML.outcomes": lambda w: (w.cml.outcomes, 0, (0, 1)),
+    "CML.with_matrices": lambda w: (w.cml.with_matrices,),
+    "SchemaMemory.guess": lambda w: (w.memory.guess, w.ball, "push"),
 }
 
 
