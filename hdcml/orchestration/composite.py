@@ -51,7 +51,7 @@ class CompositeHierarchy(Hierarchy):
     "A CML over `graph`, whose states are bundles of the states of `modules`."
 
     bundled = True
-    from_modules: ClassVar[classmethod] = classmethod(assemble)  # makes the graph and table; see Part 6
+    from_modules: ClassVar[classmethod] = classmethod(assemble)  # makes the graph and table; see Part VI
 
     def __init__(
         self, graph: nx.Graph, modules: Modules, table: Table, weight: Weight = None, rule: RuleLike = None

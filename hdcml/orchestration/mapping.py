@@ -33,7 +33,7 @@ def map_query(hv_map: np.ndarray, state: np.ndarray) -> np.ndarray:
 class MappingHierarchy(Hierarchy):
     "The CML `top` tasks `modules` through maps."
 
-    KEPT = ("maps",)  # in a file
+    KEPT = ("maps",)  # what `hd.save` stores
 
     def __init__(self, top: CML, modules: Modules, table: Table) -> None:
         check_kind(top, "top", CML, "a CML, such as CML.from_graph(graph)")

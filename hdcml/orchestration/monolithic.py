@@ -33,7 +33,7 @@ def monolithic_query(policy: np.ndarray, t: int, last_move: np.ndarray) -> np.nd
 class MonolithicPolicy(Policy):
     "One hypervector that replays `demonstration`, a list of `{name: node}`, on `modules`, a dict of CMLs."
 
-    KEPT = ("vector",)  # in a file
+    KEPT = ("vector",)  # what `hd.save` stores
 
     def __init__(self, modules: Modules, demonstration: Demonstration) -> None:
         script = moments(demonstration)

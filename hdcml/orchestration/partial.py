@@ -45,7 +45,7 @@ def _responses(script: list[Moment], key: str) -> dict[frozenset, Configuration]
 class PartialPolicy(Policy):
     "A hypervector for each of `modules`, which together replay `demonstration`. `key='move'` is the paper's."
 
-    KEPT = ("key", "vectors")  # in a file
+    KEPT = ("key", "vectors")  # what `hd.save` stores
 
     def __init__(self, modules: Modules, demonstration: Demonstration, key: str = "state") -> None:
         script = moments(demonstration)
