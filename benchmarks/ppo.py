@@ -1,4 +1,4 @@
-"""Steps and processor time until 95% of unseen DoorKey layouts are solved, beside PPO on the same observation."""
+"""Steps and processor time to solve 95% of unseen DoorKey layouts, beside PPO on the same observation."""
 
 import time
 from itertools import islice
@@ -24,7 +24,7 @@ def flat():
 
 
 def ppo(seed):
-    """PPO with the settings that the RL Baselines3 Zoo has for MiniGrid. It is tested every 4,096 steps."""
+    """PPO with the settings that the RL Baselines3 Zoo has for DoorKey. It is tested every 4,096 steps."""
     vec_env = sb3.common.vec_env
     envs = vec_env.VecNormalize(vec_env.VecMonitor(vec_env.DummyVecEnv([flat] * 8)))
     model, env = sb3.PPO("MlpPolicy", envs, 2.5e-4, n_steps=128, seed=seed, device="cpu"), flat()
