@@ -1,25 +1,49 @@
-"""MiniGrid levels that test transfer: shuffled actions, new colours, wrong keys and actions that fail.
-
-Small levels have few layouts, so agents that learn there are tested in larger ones. The two pickup levels are
-tested at their own size: they have hundreds of thousands of layouts, and an agent learns from a few dozen.
-"""
+"""The agent's levels: where it learns, where it is tested, and the wrappers that keep the test honest."""
 
 import gymnasium as gym
 import numpy as np
 from minigrid.core.actions import Actions
 from minigrid.core.world_object import Door, Key
 from minigrid.envs import DoorKeyEnv
+from minigrid.wrappers import RGBImgPartialObsWrapper
 
 from hdcml.minigrid import Recolored
 
-# Where an agent learns, and where it is then tested.
-TRANSFERS = {
-    "DoorKey-6x6": ("DoorKey-8x8", "DoorKey-16x16", "DoorKey-8x8 recoloured", "DoorKey-16x16 recoloured"),
-    "UnlockPickup": ("UnlockPickup",),
-    "BlockedUnlockPickup": ("BlockedUnlockPickup",),
-    "LavaGapS5": ("LavaCrossingS11N5",),
-    "WrongKey-6x6": ("WrongKey-12x12",),
-}
+# The 19 levels of Chevalier-Boisvert and others (2019). The package has PutNext in several sizes; this is the
+# largest.
+BABYAI = """GoToObj GoToRedBall GoToRedBallGrey GoToLocal PutNextLocal PickupLoc GoToObjMaze GoTo Pickup
+UnblockPickup Open Unlock PutNextS7N4 Synth SynthLoc GoToSeq SynthSeq GoToImpUnlock BossLevel"""
+
+# For each agent: the steps that it learns in each level, in turn, and the levels in which it is then tested.
+SCHOOLS = {
+    "BabyAI": (
+        {"BabyAI-UnlockPickupDist": 3000, "BabyAI-MiniBossLevel": 3000},
+        [f"BabyAI-{name}" for name in BABYAI.split()],
+    ),
+    "lava": (
+        {"LavaGapS5": 1000},
+        ["Empty-16x16", "DistShift2", "LavaGapS7", "SimpleCrossingS11N5", "LavaCrossingS11N5", "MazeS15",
+         "MazeLavaS15", "FourRooms", "FourRooms 5x time"],
+    ),
+    "doors": (
+        {"DoorKey-6x6": 2000, "BlockedUnlockPickup": 3000},
+        ["DoorKey-16x16", "MultiRoom-N6", "LockedRoom", "Unlock", "UnlockPickup", "BlockedUnlockPickup",
+         "KeyCorridorS6R3"],
+    ),
+    "boxes": (
+        {"ObstructedMaze-1Dlhb": 2500, "ObstructedMaze-2Dlh": 2500},
+        ["ObstructedMaze-2Dlhb", "ObstructedMaze-Full"],
+    ),
+    "obstacles": ({"Dynamic-Obstacles-Random-6x6": 2000}, ["Dynamic-Obstacles-16x16"]),
+    "Fetch": ({"Fetch-5x5-N2": 1500}, ["Fetch-8x8-N3"]),
+    "GoToDoor": ({"GoToDoor-5x5": 1500}, ["GoToDoor-8x8"]),
+    "GoToObject": ({"GoToObject-6x6-N2": 3000}, ["GoToObject-8x8-N2"]),
+    "PutNear": ({"PutNear-6x6-N2": 3000}, ["PutNear-8x8-N3"]),
+    "RedBlueDoors": ({"RedBlueDoors-6x6": 3000}, ["RedBlueDoors-8x8"]),
+    "Memory": ({"MemoryS7": 2000}, ["MemoryS13"]),
+    "pixels": ({"DoorKey-6x6 pixels": 2000}, ["DoorKey-8x8 pixels"]),
+    "failing actions": ({"WrongKey-6x6 failing": 5000}, ["WrongKey-12x12", "WrongKey-12x12 failing"]),
+}  # fmt: skip
 WRONG_KEYS = {"WrongKey-6x6": (6, ["red", "yellow"]), "WrongKey-12x12": (12, ["blue", "green", "purple"])}
 
 
@@ -45,18 +69,44 @@ class WrongKey(DoorKeyEnv):
         self.place_obj(Key(wrong), size=(wall, height))
 
 
-def make_level(name, shuffle=0, failures=0.0):
+class NoisyPixels(gym.ObservationWrapper):
+    """The partial view as an image, with Gaussian noise of 10 levels of brightness."""
+
+    def __init__(self, env):
+        super().__init__(RGBImgPartialObsWrapper(env))
+
+    def observation(self, observation):
+        image = self.np_random.normal(observation["image"], 10).clip(0, 255).round().astype(np.uint8)
+        return observation | {"image": image}
+
+
+class Sealed:
+    """An environment of which nothing shows but its actions, `reset` and `step`. It has no `unwrapped`."""
+
+    def __init__(self, env):
+        self.action_space, self.reset, self.step = env.action_space, env.reset, env.step
+
+
+def level_id(name):
+    """The latest version of a level. A name without a package is MiniGrid's."""
+    name = name if name.startswith("BabyAI-") else f"MiniGrid-{name}"
+    return max(known for known in gym.registry if known.rpartition("-")[0] == name)
+
+
+def make_level(name, shuffle=0):
     """A level such as 'DoorKey-8x8 recoloured', with its actions renumbered by the seed `shuffle`.
 
-    A share `failures` of the actions is replaced by `done`, which does nothing in these levels. The draw
-    comes from the level's own generator, so the seed of `reset` decides it.
+    In a 'failing' level one action in ten is replaced by `done`, which does nothing there. That draw and the
+    noise on 'pixels' come from the level's own generator, so the seed of `reset` decides them.
     """
-    base = name.removesuffix(" recoloured")
-    env = WrongKey(*WRONG_KEYS[base]) if base in WRONG_KEYS else gym.make(f"MiniGrid-{base}-v0")
-    env = env if base == name else Recolored(env)
+    base, _, variant = name.partition(" ")
+    env = WrongKey(*WRONG_KEYS[base]) if base in WRONG_KEYS else gym.make(level_id(base))
+    if variant == "5x time":
+        env.unwrapped.max_steps *= 5
+    env = {"recoloured": Recolored, "pixels": NoisyPixels}.get(variant, gym.Wrapper)(env)
     order = np.random.default_rng(shuffle).permutation(env.action_space.n)
 
     def carried_out(action):
-        return Actions.done if failures and env.np_random.random() >= 1 - failures else order[action]
+        return Actions.done if variant == "failing" and env.np_random.random() < 0.1 else order[action]
 
     return gym.wrappers.TransformAction(env, carried_out, env.action_space)
