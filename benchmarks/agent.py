@@ -49,14 +49,15 @@ def examine(school, seed, layouts, rng):
         for layout in range(FIRST_LAYOUT + seed * layouts, FIRST_LAYOUT + (seed + 1) * layouts):
             start = process_time()
             episode = agent.run(env, layout)
-            row = {"level": level, "layout": layout, "learning_s": learning, "episode_s": process_time() - start}
+            seconds = process_time() - start
+            row = {"level": level, "layout": layout, "learning_s": learning, "episode_s": seconds}
             row |= {"success": episode.reward > 0, "length": len(episode.steps), "reason": episode.reason}
             rows.append(row | {"bot_length": bots and bot_steps(bots, layout)})
     return rows
 
 
 def summarize(episodes):
-    """A row for each level. The lengths are compared over the layouts that both the agent and the bot solve."""
+    """A row for each level. Lengths are compared over the layouts that both the agent and the bot solve."""
     for (school, level), rows in episodes.groupby(["school", "level"], sort=False):
         both = rows[rows["success"] & rows["bot_length"].notna()]
         yield {

@@ -9,8 +9,7 @@ from minigrid.wrappers import RGBImgPartialObsWrapper
 
 from hdcml.minigrid import Recolored
 
-# The 19 levels of Chevalier-Boisvert and others (2019). The package has PutNext in several sizes; this is the
-# largest.
+# The 19 levels of the BabyAI paper. The package has PutNext in several sizes, and this is the largest.
 BABYAI = """GoToObj GoToRedBall GoToRedBallGrey GoToLocal PutNextLocal PickupLoc GoToObjMaze GoTo Pickup
 UnblockPickup Open Unlock PutNextS7N4 Synth SynthLoc GoToSeq SynthSeq GoToImpUnlock BossLevel"""
 

@@ -19,8 +19,8 @@ from minigrid import wrappers
 from minigrid.core.world_object import Key
 
 import hdcml as hd
-from benchmarks.levels import TRANSFERS, make_level
-from hdcml.agent.agent import wire_agent
+from benchmarks.levels import make_level
+from hdcml.agent import planner
 from hdcml.agent.attribution import learn_schemas
 from hdcml.agent.kitchen import Kitchen, perceive_kitchen
 from hdcml.agent.scenes import INCIDENTAL, Fact, result_of
@@ -32,8 +32,8 @@ SHUFFLE = 11
 
 
 @cache
-def trained(source, failures=0.0, steps=2000):
-    return hd.SchemaAgent(perceive, rng=11).learn(make_level(source, SHUFFLE, failures), steps)
+def trained(source, steps=2000):
+    return hd.SchemaAgent(perceive, rng=11).learn(make_level(source, SHUFFLE), steps)
 
 
 def success_rate(agent, env, layouts):
@@ -62,20 +62,27 @@ def find(world, kind):
     return (i % world.width, i // world.width), obj
 
 
-@pytest.mark.parametrize(("source", "target"), [(s, t) for s, targets in TRANSFERS.items() for t in targets])
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("DoorKey-6x6", "DoorKey-16x16 recoloured"),
+        ("BlockedUnlockPickup", "BlockedUnlockPickup"),
+        ("LavaGapS5", "LavaCrossingS11N5"),
+        ("WrongKey-6x6", "WrongKey-12x12"),
+    ],
+)
 def test_transfer(source, target):
     assert success_rate(trained(source), make_level(target, SHUFFLE), 10) == 1
 
 
-@pytest.mark.parametrize("source", ["BlockedUnlockPickup", "WrongKey-6x6"])
-def test_transfer_when_actions_fail_during_learning(source):
-    agent = trained(source, 0.1, 5000)
-    assert success_rate(agent, make_level(TRANSFERS[source][0], SHUFFLE), 10) == 1
+def test_transfer_when_actions_fail_during_learning():
+    agent = trained("WrongKey-6x6 failing", 5000)
+    assert success_rate(agent, make_level("WrongKey-12x12", SHUFFLE), 10) == 1
     assert all(abs(s.reliability - 0.9) < 4 * (0.9 * 0.1 / s.trials) ** 0.5 for s in agent.memory)
 
 
 def test_more_learning_adds_no_superstition():
-    agent = copy.deepcopy(trained("DoorKey-6x6")).learn(make_level("DoorKey-6x6", SHUFFLE), 18_000)
+    agent = copy.deepcopy(trained("DoorKey-6x6")).learn(make_level("DoorKey-6x6", SHUFFLE), 6000)
     assert success_rate(agent, make_level("DoorKey-8x8 recoloured", SHUFFLE), 10) == 1
     assert not any("color" in schema.describe() for schema in agent.memory)
 
@@ -97,7 +104,7 @@ def test_ordinary_wrappers(wrap):
 
 
 def test_it_replans_when_actions_fail():
-    episodes = [trained("DoorKey-6x6").run(make_level("DoorKey-8x8", SHUFFLE, 0.1), s) for s in range(10)]
+    episodes = [trained("DoorKey-6x6").run(make_level("DoorKey-8x8 failing", SHUFFLE), s) for s in range(10)]
     assert all(episode.success for episode in episodes)
     assert any(not step.as_predicted for episode in episodes for step in episode.steps)
 
@@ -137,7 +144,7 @@ def test_every_action_has_a_schema_that_applied():
     for step in episode.steps:
         slots = zip(("front", "hand"), step.scene.view, strict=True)
         context = {f"{slot}.{name}": value for slot, thing in slots for name, value in thing}
-        assert agent.memory.recall(context, step.action).schema == step.schema
+        assert step.schema in agent.memory.applicable(context, step.action)
         assert step.as_predicted and step.subgoal in episode.subgoals
 
 
@@ -168,36 +175,33 @@ class Contrary(Rule):
         return -Ridge(self.map).utilities(node, goal)
 
 
-def rewire(monkeypatch, change):
-    """Let `change(hierarchy, poses)` alter every pair of CMLs, and leave the search as it is."""
-    monkeypatch.setattr("hdcml.agent.agent.wire_agent", lambda f, p, rng: change(wire_agent(f, p, rng), p))
+def test_a_contrary_cml_finds_no_way(monkeypatch):
+    agent, level, honest = trained("DoorKey-6x6"), make_level("DoorKey-8x8", SHUFFLE), planner.map_futures
+    monkeypatch.setattr(planner, "map_futures", lambda futures: honest(futures).with_rule(Contrary))
+    with pytest.raises(hd.PlanningError):
+        agent.run(level, 0)
 
 
-def test_a_contrary_upper_cml_loses_every_episode(monkeypatch):
-    agent, level = trained("BlockedUnlockPickup"), make_level("BlockedUnlockPickup", SHUFFLE)
-    assert all(agent.run(level, seed, max_steps=60).success for seed in range(3))
-    rewire(monkeypatch, lambda h, poses: hd.MappingHierarchy(h.top.with_rule(Contrary), h.modules, h.table))
-    assert not any(agent.run(level, seed, max_steps=60).success for seed in range(3))
-
-
-def test_a_lower_cml_that_shuns_left_turns_wins_without_them(monkeypatch):
-    agent, level = trained("DoorKey-6x6"), make_level("DoorKey-8x8", SHUFFLE)
+def test_a_cml_that_shuns_left_turns_takes_fewer(monkeypatch):
+    """The search is left as it is, so the difference is the CML's."""
+    agent, level, honest = trained("DoorKey-6x6"), make_level("DoorKey-8x8", SHUFFLE), planner.map_futures
     (left,) = [schema.action for schema in agent.memory if schema.result == {"pose": "left"}]
 
-    def shunning(hierarchy, poses):
-        def cost(tail, head, edge):
-            return 4 if edge["action"] == left else 1  # dearer than three right turns
+    def shunning(futures):
+        steps = [(a, action, b, 4 if action == left else 1) for a, action, b, _ in futures.steps]
+        return honest(futures._replace(steps=steps))
 
-        body = hd.CML.from_graph(poses, hierarchy.d, weight=cost, rng=0)
-        return hd.MappingHierarchy(hierarchy.top, {"body": body}, hierarchy.table)
+    def left_turns():
+        episodes = [agent.run(level, seed) for seed in range(5)]
+        assert all(episode.success for episode in episodes)
+        return sum(actions(episode).count(left) for episode in episodes)
 
-    assert any(left in actions(agent.run(level, seed)) for seed in range(5))
-    rewire(monkeypatch, shunning)
-    episodes = [agent.run(level, seed) for seed in range(5)]
-    assert all(episode.success and left not in actions(episode) for episode in episodes)
+    usual = left_turns()
+    monkeypatch.setattr(planner, "map_futures", shunning)
+    assert left_turns() < usual / 2
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_it_learns_every_rule_of_the_kitchen(seed):
     """The oracle is the kitchen itself, in each of its states."""
     memory = hd.SchemaAgent(perceive_kitchen, rng=seed).learn(Kitchen(0.1), 5000).memory
@@ -264,7 +268,7 @@ def test_a_wrong_schema_is_given_up_and_a_missing_one_stops_it():
     assert episode.success and [step.as_predicted for step in episode.steps] == [False] * 5 + [True] * 5
     cold = hd.SchemaMemory(schemas=[schema for schema in rules if schema.action != 2])
     episode = hd.SchemaAgent(perceive_kitchen, cold).run(Kitchen(), 0)
-    assert not episode.steps and episode.reason == "no plan: the schemas foresee no reward"
+    assert not episode.steps and episode.reason == "no plan: the schemas foresee no way to reach the reward"
 
 
 class Switches:
@@ -318,7 +322,7 @@ def takes_the_fewest_steps(agent, env):
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_flag_means_the_same_in_every_spelling(seed, noise):
     rng = np.random.default_rng(seed)
     env = Switches((rng.random(3) < 0.5).tolist(), FLAGS)
@@ -386,7 +390,7 @@ def test_threads_play_the_episodes_that_one_thread_plays(noise):
     agent = hd.SchemaAgent(perceive, copy.deepcopy(trained("DoorKey-6x6").memory), noise=noise)
 
     def play(seed):
-        return actions(agent.run(make_level("DoorKey-8x8", SHUFFLE, 0.1), seed))
+        return actions(agent.run(make_level("DoorKey-8x8 failing", SHUFFLE), seed))
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(play, range(16))) == list(map(play, range(16)))

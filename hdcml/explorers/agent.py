@@ -27,12 +27,12 @@ def _example(rng: Seed) -> tuple[SchemaAgent, Mapping[str, object]]:
     levels = {"DoorKey-8x8": medium, "DoorKey-16x16 recoloured": Recolored(large)}
     return SchemaAgent(perceive, rng=rng).learn(small), levels
 
-# %% ../../nbs/8_internals/68_agent_explorer.ipynb #4652afbb
+# %% ../../nbs/8_internals/68_agent_explorer.ipynb #1cb1e795
 def explore_agent(
-    agent: SchemaAgent | None = None,  # None teaches an agent DoorKey, which needs the extra `minigrid`
-    levels: Mapping[str, object] | None = None,  # {name: environment}, to go with your own agent
+    agent: SchemaAgent | None = None,
+    levels: Mapping[str, object] | None = None,
     *,
-    rng: Seed = None,  # seeds the agent that is taught when none is given
+    rng: Seed = None,
 ) -> Explorer:
     """Step through a schema agent's episodes, choosing the level and its layout."""
     if agent is None and levels is None:
@@ -52,3 +52,16 @@ def explore_agent(
     menu = Control("level", list(levels), recorded=list(levels))
     controls = {"level": menu, "layout": Control("layout", range(100), recorded=(1, 2))}
     return Explorer(draw, controls, size=(4.6, 4.8), steps=lambda **choice: len(episode(**choice).steps) + 1)
+
+# %% ../../nbs/8_internals/68_agent_explorer.ipynb #82a265f3
+# Reference
+from ..docstrings import explain
+
+explain(
+    explore_agent,
+    agent="None teaches an agent DoorKey, which needs the extra `minigrid`.",
+    levels="{name: environment}, to go with your own agent.",
+    rng="Seeds the agent that is taught when none is given.",
+    Returns="The explorer, which a notebook displays.",
+    Raises={TypeError: "Unless both an agent and its levels are given, or neither."},
+)

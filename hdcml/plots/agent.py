@@ -17,8 +17,8 @@ from ..agent.scenes import Scene, name_thing
 from ..checks import as_count, brief, check_kind
 from .style import COLORS, as_text, axes
 
-# %% ../../nbs/8_internals/67_agent_plots.ipynb #1d78c818
-_FILLS = {"empty": "#F7F7F7", "wall": COLORS["grey"], "lava": COLORS["orange"], "goal": COLORS["green"]}
+# %% ../../nbs/8_internals/67_agent_plots.ipynb #f62d0bfd
+_FILLS = {"empty": "#EFEFEF", "wall": COLORS["grey"], "lava": COLORS["orange"], "goal": COLORS["green"]}
 _KEY = np.array([-4, 4, 4, 1, 1, 5, 5, 1, 1, 5, 5, -1, -1, -4], complex) / 25
 _KEY.imag = np.array([-10, -10, -3, -3, 4, 4, 6, 6, 8, 8, 10, 10, -3, -3]) / 25
 _DISC = 0.4 * np.exp(2j * np.pi * np.arange(40) / 40)
@@ -37,24 +37,27 @@ def _draw_thing(ax: Axes, cell: complex, thing: dict) -> None:
     if state == "locked":
         _fill(ax, cell + _DISC / 3, COLORS["ink"])
 
-# %% ../../nbs/8_internals/67_agent_plots.ipynb #a9c74ecf
+# %% ../../nbs/8_internals/67_agent_plots.ipynb #fe4ae5a8
 def plot_scene(scene: Scene, ax: Axes | None = None) -> Axes:
     "Draw a grid `scene`, whose places are `(x, y)` and whose pose is `(x, y, heading)`."
     things = getattr(scene, "things", {})
     cells = {at: dict(thing) for at, thing in things.items() if isinstance(at, tuple) and len(at) == 2}
     if not cells or not isinstance(scene.pose, tuple) or len(scene.pose) != 3:
         raise TypeError(f"only a scene of a grid, as from hdcml.minigrid, can be drawn, not {brief(scene)}")
-    width, height = np.max(list(cells), axis=0) + 1
+    low, high = np.min(list(cells), axis=0), np.max(list(cells), axis=0)
+    width, height = high - low + 1
     ax = axes(ax, (4.5, 0.4 + 4.1 * min(1, height / width)))
     image = np.ones((height, width, 3))
     for (x, y), thing in cells.items():
-        image[y, x] = to_rgb(_FILLS.get(thing.get("type", ""), _FILLS["empty"]))
+        fill = _FILLS.get(thing.get("type", ""), _FILLS["empty"])
+        own = COLORS.get(thing.get("color", ""), fill) if thing.get("type") == "goal" else fill
+        image[y - low[1], x - low[0]] = to_rgb(own)
         if thing.get("type") not in _FILLS:
             _draw_thing(ax, complex(x, y), thing)
-    edges = np.arange(width + 1) - 0.5, np.arange(height + 1) - 0.5
+    edges = [np.arange(first, last + 2) - 0.5 for first, last in zip(low, high, strict=True)]
     ax.pcolormesh(*edges, image, edgecolor="white", linewidth=0.5, zorder=0)
     _fill(ax, complex(*scene.pose[:2]) + _ARROW * 1j ** scene.pose[2], COLORS["ink"])
-    ax.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5), aspect="equal", xticks=[], yticks=[])
+    ax.set(xlim=edges[0][[0, -1]], ylim=edges[1][[-1, 0]], aspect="equal", xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
     return ax
 
@@ -80,3 +83,21 @@ def plot_episode(episode: Episode, step: int = -1, ax: Axes | None = None) -> Ax
     ax.set_title(f"step {step}, holding: {as_text(held)}\n{_lines(aim, 2)}", fontsize=9)
     ax.set_xlabel(_lines(why, 4), fontsize=8)
     return ax
+
+# %% ../../nbs/8_internals/67_agent_plots.ipynb #3c60a924
+# Reference
+from ..docstrings import explain
+
+explain(
+    plot_scene,
+    scene="A scene from `hdcml.minigrid`, or any with such places and poses.",
+    Returns="The axes.",
+    Raises={TypeError: "If the scene is not of a grid."},
+)
+explain(
+    plot_episode,
+    episode="What `SchemaAgent.run` returns.",
+    step="Which step to draw. Negative numbers count from the end.",
+    Returns="The axes.",
+    Raises={TypeError: "If it is no episode in a grid.", ValueError: "If it has no such step."},
+)
