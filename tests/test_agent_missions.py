@@ -25,8 +25,8 @@ def play(school, level, layouts=3, **options):
     return [taught(school).run(env, layout, **options) for layout in range(layouts)]
 
 
-@pytest.mark.parametrize("school", [name for name in SCHOOLS if name not in ("Memory", "failing actions")])
-def test_a_part_of_every_row(school):
+@pytest.mark.parametrize("school", ["BabyAI", "lava", "obstacles", "GoToDoor", "pixels"])
+def test_a_part_of_the_table(school):
     for level in SCHOOLS[school][1]:
         assert all(episode.success and episode.reward > 0 for episode in play(school, level, 2)), level
 

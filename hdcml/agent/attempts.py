@@ -18,7 +18,7 @@ from .episodes import Episode, Trial, Watch
 from .imagination import BY_CLEARING, BY_VIEW, MAX_SITUATIONS
 from .mind import Lesson, Mind
 from .missions import read_mission
-from .planner import Planner
+from .planner import Strategist
 from .predictions import WorldModel
 from .programs import Mission, aim_of
 from .reading import Reader
@@ -96,7 +96,9 @@ class Attempt:
         self._model = WorldModel(mind.beliefs(reader, actions), scene.frame, actions, mind.learner.worth.best)
         self._purpose, self._curious = Purpose(goal, scene, self._model), learn and goal is None
         needed = self._purpose.mission.needs if self._purpose.mission else lambda thing: False
-        self._planner = Planner(self._model, needed, EXPLORED_SITUATIONS if self._curious else MAX_SITUATIONS)
+        self._planner = Strategist(
+            self._model, needed, EXPLORED_SITUATIONS if self._curious else MAX_SITUATIONS
+        )
         self._begun, self._round = False, 0  # of the experiments
         self._steps, self._rewards, self._reward = list[Trial](), list[float](), 0.0
         self._success = self._over = self._purpose.met(scene)

@@ -9,7 +9,7 @@ __all__ = ['OBJECTS', 'Stages', 'MAX_MISSION_LENGTH', 'MAX_PROGRAMS', 'MAX_AT_ON
 # %% ../../nbs/8_internals/71_missions.ipynb #b97dc937
 import re
 from collections.abc import Hashable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from .predictions import NOTE
 from .scenes import Result, Scene, Thing, Things, name_thing, sources_of
@@ -94,8 +94,8 @@ _SIDES = "ahead", "right", "behind", "left"
 class Bearings:
     "Notes on the things of the first room: on which sides of the agent they lay when the episode began."
 
-    def __init__(self, start: tuple[int, int, int]) -> None:
-        self.start, self.notes = start, dict[Hashable, Thing]()
+    def __init__(self, start: Any) -> None:
+        self.start, self.notes = start, dict[Hashable, Thing]()  # the start is a pose, (x, y, heading)
 
     def _sides(self, cell: tuple[int, int]) -> Thing:
         (x, y, heading), notes = self.start, []

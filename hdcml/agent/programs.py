@@ -42,7 +42,7 @@ class Lexicon:
 
     def _thing(self, thing: Thing) -> np.ndarray:
         terms = [self._encoder.encode({name: value}) for name, value in thing]
-        return np.sum(terms or np.zeros((1, self.d)), axis=0, dtype=np.float32)
+        return sum(terms, np.zeros(self.d, np.float32))
 
     def program(self, program: Program) -> np.ndarray:
         "The hypervector of a `program`."
@@ -72,7 +72,7 @@ def unbind_program(vector: np.ndarray, lexicon: Lexicon) -> Task:
     def test(filler: np.ndarray) -> Callable[[Thing], bool]:
         return cache(lambda thing: bool(filler @ lexicon.thing(_with_class(thing)) > MATCH * lexicon.d))
 
-    return Task(lexicon.verbs.top(verb, 1)[0].label, test(x), test(y))
+    return Task(VERBS[lexicon.verbs.nearest(verb)[0]], test(x), test(y))
 
 # %% ../../nbs/6_beyond/14_programs.ipynb #e447a2c7
 def progress_graph(stages: Stages) -> nx.DiGraph:

@@ -10,7 +10,7 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable
 from functools import cache
-from itertools import starmap
+from itertools import count, starmap
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -68,10 +68,10 @@ CHANCE_OF_FALSE_ALARM = 1e-7
 def _began_to_differ(results: list[Result]) -> int | None:
     "Where a run of unusual results begins, if it lasts until now and is too long for chance."
     for length in range(TRIALS_TO_REFUTE + 1, min(len(results) - 1, 4 * TRIALS_TO_REFUTE)):
-        usual, count = Counter(earlier := results[:-length]).most_common(1)[0]
+        usual, times = Counter(earlier := results[:-length]).most_common(1)[0]
         if usual in results[-length:]:
             return None
-        if length * math.log(1 - count / (len(earlier) + 1)) < math.log(CHANCE_OF_FALSE_ALARM):
+        if length * math.log(1 - times / (len(earlier) + 1)) < math.log(CHANCE_OF_FALSE_ALARM):
             return len(earlier)
     return None
 
@@ -102,7 +102,7 @@ class Learner:
             self.appraise()
         if (result := self.result(action, context, memo)) == expected:
             return []
-        results, due = [self.result(action, context, each) for each in memos], []
+        results, due = [self.result(action, context, each) for each in memos], list[tuple]()
         for aspect in ASPECTS:
             part = part_of(result, aspect)
             usual = 2 * sum(part_of(each, aspect) == part for each in results) > len(results)
@@ -145,8 +145,8 @@ class Learner:
             else:
                 results = Counter(memo.change for memo in memos)
                 context = tuple(fact for fact in context if not fact.name.endswith(NAMED))
-            for result, count in results.items():
-                tally[context][part_of(result, aspect)] += count
+            for result, times in results.items():
+                tally[context][part_of(result, aspect)] += times
         return tally
 
     def _arrivals(self, beliefs: Beliefs) -> Tally:
@@ -161,7 +161,7 @@ class Learner:
                         tally[memo.arrival][ending] += 1
         return tally
 
-    def revise(self, memory: SchemaMemory, action: Hashable, aspect: str, reader: Reader) -> bool:
+    def revise(self, memory: SchemaMemory, action: Any, aspect: str, reader: Reader) -> bool:
         "Learn one `aspect` of `action` afresh into `memory`, and say whether more than the counts changed."
         if aspect == "outcome" and action != ARRIVE and self.surprises[action, aspect]:
             self.appraise()
@@ -179,7 +179,7 @@ class Learner:
 
     def to_data(self) -> dict[str, Any]:
         "The trials as a table of numbers, and the contexts and changes to which these refer."
-        number, rows, rewards = defaultdict[tuple, int](lambda: len(number)), [], []
+        number, rows, rewards = defaultdict[tuple, int](count().__next__), [], []
         for action, contexts in self.memos.items():
             for context, memos in contexts.items():
                 for time, change, reward, ended, arrival in memos:

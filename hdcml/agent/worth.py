@@ -28,7 +28,7 @@ class Worth:
     spread: float = 0.0  # how far apart the rewards of one and the same step have been
     best: float = 0.0  # the gain of the best kind of ending
     hurry: bool = False  # whether going on has a price
-    usual: Mapping[Hashable, tuple[float, float]] = field(default_factory=dict)  # mean reward, and its margin
+    usual: Mapping[tuple, tuple[float, float]] = field(default_factory=dict)  # mean reward, and its margin
 
     def revised(self, rewards: Iterable[tuple[Hashable, bool, float]]) -> Self:
         "The worth that `rewards` show: each a kind of step, whether it ended the episode, and a number."
