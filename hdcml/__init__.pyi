@@ -1,5 +1,4 @@
 from .agent.agent import SchemaAgent as SchemaAgent
-from .agent.attempts import Attempt as Attempt
 from .agent.episodes import Episode as Episode
 from .agent.scenes import Frame as Frame
 from .agent.scenes import Scene as Scene
