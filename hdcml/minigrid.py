@@ -87,10 +87,8 @@ def _decode(kind: int, color: int, state: int) -> Thing | None:
 
 
 def _read_symbols(image: np.ndarray) -> list[Thing | None]:
-    window, own = (
-        [_decode(*codes) for codes in image.reshape(-1, 3).tolist()],
-        len(image) ** 2 // 2 + len(image) // 2,
-    )
+    window = [_decode(*codes) for codes in image.reshape(-1, 3).tolist()]
+    own = len(window) // 2 + len(image) // 2  # the last cell of the middle column
     window[own] = _NOTHING if window[own] == _EMPTY else window[own]
     return window
 
@@ -145,10 +143,8 @@ class FirstPerson(Observer):
         chart = Chart()
 
         def watch(observation: Any, expected: Hashable) -> Scene:
-            image, heading = (
-                self._image(observation),
-                as_count(observation["direction"], "the direction", 0, 3),
-            )
+            image = self._image(observation)
+            heading = as_count(observation["direction"], "the direction", 0, 3)
             if len(image) > self.view_size:  # things have no names, so no mission can speak of them
                 window = _read_pixels(cut_tiles(image, self.view_size), prototypes, learning, self.d)
                 return chart.add(window, heading, expected)

@@ -72,7 +72,7 @@ def test_a_reward_for_arriving():
 
 
 class Mirage:
-    """A dial of five notches, which action 0 turns on. The other actions do nothing."""
+    """A dial that action 0 turns on by a notch. The other actions do nothing. Time runs out after six."""
 
     action_space = SimpleNamespace(n=5)
 
@@ -80,24 +80,24 @@ class Mirage:
         self.tried = Counter()
 
     def reset(self, seed):
-        self.notch = 0
+        self.notch = self.time = 0
 
     def step(self, action):
         self.tried[self.notch, action] += 1
-        self.notch = (self.notch + (action == 0)) % 5
-        return None, 0, False, False, {}
+        self.notch, self.time = self.notch + (action == 0), self.time + 1
+        return None, 0, False, self.time == 6, {}
 
     def perceive(self):
         return hd.Scene({"dial": {"notch": self.notch}})
 
 
 def test_an_experiment_that_cannot_be_made_starves_no_other():
-    """The false schema is about a notch that it is seldom asked to leave, so it is slow to be refuted."""
+    """The schemas are true, but the last notches lie beyond the time limit."""
     agent, env = hd.SchemaAgent(Mirage.perceive, rng=0), Mirage()
-    for _ in range(10):
-        agent.memory.add({"dial.notch": 4}, 1, {"dial.notch": 9})  # it keeps being told that there is more
-        agent.learn(env, 100)
-    assert len(env.tried) == 25 and min(env.tried.values()) >= 1000 / 25 / 4
+    for notch in range(8):
+        agent.memory.add({"dial.notch": notch}, 0, {"dial.notch": notch + 1})
+    agent.learn(env, 1000)
+    assert min(env.tried[notch, action] for notch in range(3) for action in range(5)) >= 10
 
 
 def test_it_tries_other_colours():
@@ -230,3 +230,12 @@ def test_a_saved_agent_carries_on_as_it_would_have(level, tmp_path):
 def test_damaged_data_is_refused(field):
     with pytest.raises((ValueError, TypeError)):
         hd.SchemaAgent.from_data(perceive_kitchen, **cook().to_data() | {field: [1]})
+
+
+def test_it_learns_from_two_episodes_at_once():
+    agent, kitchens = hd.SchemaAgent(perceive_kitchen, rng=0), [Kitchen(), Kitchen()]
+    attempts = [agent.start(kitchen) for kitchen in kitchens]
+    for reward in range(3):
+        for factor, (kitchen, attempt) in enumerate(zip(kitchens, attempts, strict=True), 1):
+            attempt.observe(1, kitchen.step(1)[0], factor * reward)
+    assert list(agent.history["reward"]) == [3, 6]

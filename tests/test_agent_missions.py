@@ -31,6 +31,16 @@ def test_a_part_of_the_table(school):
         assert all(episode.success and episode.reward > 0 for episode in play(school, level, 2)), level
 
 
+def test_it_does_not_spoil_a_mission_that_is_met_at_the_start():
+    """Toggling the door in front would also leave it facing that door, but ends the episode."""
+    env, agent, met = make_level("GoToDoor-5x5", SEED), taught("GoToDoor"), 0
+    for layout in range(60):
+        episode = agent.run(env, layout)
+        met += dict(episode.steps[0].scene.view[0]).get("color", "no") in episode.final.mission
+        assert episode.success
+    assert met
+
+
 def test_it_is_not_much_slower_than_the_bot():
     bots = gym.make(level_id("BabyAI-BossLevel")).unwrapped
     ours = sum(len(episode.steps) for episode in play("BabyAI", "BabyAI-BossLevel", 10))

@@ -114,16 +114,14 @@ class SchemaAgent:
         return Reader(self.memory.encoder, self.noise, rng)
 
     def _watch(self, otherwise: Watch, learn: bool) -> Watch:
-        return (
-            self.perceive.begin(self.prototypes, learn) if isinstance(self.perceive, Observer) else otherwise
-        )
+        perceive = self.perceive
+        return perceive.begin(self.prototypes, learn) if isinstance(perceive, Observer) else otherwise
 
     def _start(self, env: Any, observation: Any, goal: Any, learn: bool, seed: int = 0) -> Attempt:
         perceive: Any = self.perceive
         watch = self._watch(lambda observation, expected: perceive(env), learn)
-        return Attempt(
-            self._mind, watch, observation, actions_of(env), self._reader(learn, seed), goal, learn
-        )
+        actions, reader = actions_of(env), self._reader(learn, seed)
+        return Attempt(self._mind, watch, observation, actions, reader, goal, learn)
 
     def start(
         self, env: Any, observation: Any = None, *, goal: Mapping | str | None = None, learn: bool = True

@@ -34,7 +34,8 @@ class Purpose:
     def __init__(self, goal: Any, scene: Scene, model: WorldModel) -> None:
         self.model, self.stated, self._repeated = model, goal is not None, False
         words = goal if isinstance(goal, str) else "" if self.stated else scene.mission
-        stages = read_mission(words) if scene.frame.slots == ("front", "hand") else []
+        in_grid = scene.frame.slots == ("front", "hand") and isinstance(scene.pose, tuple)
+        stages = read_mission(words) if in_grid else []
         if isinstance(goal, str) and not stages:
             example = "'pick up the red key, then open a door' for a grid, or conditions in a dict"
             raise ValueError(f"the goal {brief(goal)} is not understood; write one like {example}")
@@ -96,10 +97,10 @@ class Attempt:
         self._model = WorldModel(mind.beliefs(reader, actions), scene.frame, actions, mind.learner.worth.best)
         self._purpose, self._curious = Purpose(goal, scene, self._model), learn and goal is None
         needed = self._purpose.mission.needs if self._purpose.mission else lambda thing: False
-        self._planner = Strategist(
-            self._model, needed, EXPLORED_SITUATIONS if self._curious else MAX_SITUATIONS
-        )
+        limit = EXPLORED_SITUATIONS if self._curious else MAX_SITUATIONS
+        self._planner = Strategist(self._model, needed, limit)
         self._begun, self._round = False, 0  # of the experiments
+        self._row: int | None = None  # in the record of learning
         self._steps, self._rewards, self._reward = list[Trial](), list[float](), 0.0
         self._success = self._over = self._purpose.met(scene)
         self._reason = "it reached the goal" if self._over else UNDER_WAY
@@ -137,15 +138,12 @@ class Attempt:
         if purpose.mission and not purpose.busy and not planner.prospect(purpose.aim, things, pose).possible:
             purpose.repeat()
         surprised = bool(self._steps) and not self._steps[-1].as_predicted
-        if planner.replan(
-            purpose.aim, things, pose, bool(purpose.mission and purpose.mission.lacks_y), surprised
-        ):
+        hopeless = bool(purpose.mission and purpose.mission.lacks_y)
+        if planner.replan(purpose.aim, things, pose, hopeless, surprised):
             return True
         if self._curious and not self._steps:  # there is always the least familiar action to try
-            curiosity, context = (
-                self._mind.curiosity,
-                self._model.context(self._model.frame.view(things, pose)),
-            )
+            curiosity = self._mind.curiosity
+            context = self._model.context(self._model.frame.view(things, pose))
             curiosity.quota = 1 + int(min(curiosity.familiarity(context, a) for a in self._model.actions))
             return self._plan_experiment()
         return False
@@ -156,9 +154,8 @@ class Attempt:
             return None
         if self._planner.holds(self._things, self.scene.pose) or self._plan():
             return self._planner.plan[0].action
-        self._reason = (
-            f"no plan: the schemas foresee no way to {self._purpose.aim.name}{self._planner.trouble}"
-        )
+        aim, trouble = self._purpose.aim, self._planner.trouble
+        self._reason = f"no plan: the schemas foresee no way to {aim.name}{trouble}"
         return None
 
     def observe(
@@ -184,10 +181,9 @@ class Attempt:
         there = model.frame.view(self._things, after.pose)
         if not part_of(expected, "outcome") and (ending := model.ending(there)):
             expected = tuple(sorted((*expected, ("outcome", ending))))
-        memo = Memo(
-            self._mind.learner.time, change, self._level(reward, terminated), terminated, model.context(there)
-        )
-        result = self._mind.learner.result(action, context, memo)
+        learner = self._mind.learner
+        memo = Memo(learner.time, change, self._level(reward, terminated), terminated, model.context(there))
+        result = learner.result(action, context, memo)
         right = part_of(result, *steady) == part_of(expected, *steady)
         model.count(before.pose, view, action, right)
         schema = prediction.schema if prediction else None
@@ -230,9 +226,10 @@ class Attempt:
         else:
             self._reason = "the environment's time ran out" if truncated else UNDER_WAY
         if self._learning:
-            lessons, mind = self._mind.lessons, self._mind
+            mind = self._mind
+            self._row = len(mind.lessons) if self._row is None else self._row
             lesson = Lesson(mind.learner.time, self._reward, self._success, len(mind.memory))
-            lessons[len(lessons) - (len(self._steps) > 1) :] = [lesson]
+            mind.lessons[self._row : self._row + 1] = [lesson]
 
     @property
     def episode(self) -> Episode:

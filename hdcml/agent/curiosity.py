@@ -71,11 +71,8 @@ class Curiosity:
         def wanted(view: View, action: int) -> bool:
             context, effect = model.context(view), model.effects(view).get(action)
             rare = self.familiarity(context, action) < share * self.quota
-            return (
-                rare
-                and self.made.get((context, action), 0) < 1
-                and (final or not (effect and effect.outcome))
-            )
+            fresh = self.made.get((context, action), 0) < 1
+            return rare and fresh and (final or not (effect and effect.outcome))
 
         def actions(view: View) -> list[int]:
             harm = {a: (bool(e.outcome), bool(e.after), bool(e.move)) for a, e in model.effects(view).items()}

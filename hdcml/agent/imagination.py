@@ -81,11 +81,8 @@ def _steps(
         ending = effect.outcome or model.ending(there.view)
         arrived = aim.arrived(there.view) and (not aim.where or aim.where(things, there.pose))
         if arrived and (effect.outcome != "failure" or effect.after):
-            yield (
-                action,
-                None,
-                effect.price + DEAREST * bool(aim.wary and effect.outcome and not effect.after),
-            )
+            rash = effect.outcome == "failure" or bool(aim.wary and effect.outcome and not effect.after)
+            yield action, None, effect.price + DEAREST * rash
         elif ending != "failure" and (free or not effect.taken or effect.taken in (tools or ())):
             yield action, there, effect.price + DEAREST * bool(aim.wary and ending)
 
@@ -114,9 +111,8 @@ def imagine(
         if far > distance[tail]:
             continue
         for action, there, price in _steps(model, things, situations[tail], aim, care, tools):
-            head = (
-                numbers.setdefault(key := _signature(there, care, things), len(situations)) if there else GOAL
-            )
+            key = there and _signature(there, care, things)
+            head = numbers.setdefault(key, len(situations)) if there else GOAL
             if there and head < len(situations) and situations[head].changes != there.changes:
                 if distance[head] <= far + price:
                     continue  # a nearer one that looks the same stands for it

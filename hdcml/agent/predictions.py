@@ -16,7 +16,7 @@ from typing import NamedTuple
 from . import scenes
 from .reading import Reader
 from .scenes import ASPECTS, COMPARISON, UNSEEN, Context, Fact, Frame, Result, Thing, View
-from ..checks import brief
+from ..checks import as_number, brief
 from ..schemas.memory import SchemaMemory
 from ..schemas.objects import Not
 from ..schemas.schema import Schema
@@ -124,7 +124,8 @@ class WorldModel:
 
     def refresh(self, beliefs: Beliefs) -> None:
         "Work everything out anew, because the `beliefs` or the named things have changed."
-        costs = [dict(scenes.as_result(schema.result)).get("cost", 0) for schema in beliefs.schemas]
+        results = [dict(scenes.as_result(schema.result)) for schema in beliefs.schemas]
+        costs = [as_number(result.get("cost", 0), "the cost in a schema's result", 0) for result in results]
         self.beliefs, self._unit = beliefs, (max([self.stake, *costs]) or 1) / DEAREST
         self.context, self.effects = cache(self._context), cache(self._effects)
         self.ending = cache(self._ending)

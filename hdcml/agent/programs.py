@@ -180,9 +180,8 @@ class Mission:
     @property
     def lacks_y(self) -> bool:
         "Whether something is to be put next to a thing that has not been seen yet."
-        return (
-            not self.complete and self.task.verb == "put" and not any(map(self.task.y, self.things.values()))
-        )
+        putting = not self.complete and self.task.verb == "put"
+        return putting and not any(map(self.task.y, self.things.values()))
 
     def follow(self, before: Scene, result: Result, after: Scene) -> bool:
         "Tick off each program that a step from `before` to `after` has achieved, and say if there was one."

@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple, TypeAlias
 
-from ..checks import as_number, brief, check_kind
+from ..checks import brief, check_kind
 from ..labels import as_label, is_missing
 from ..schemas.objects import freeze, has_fraction
 
@@ -219,9 +219,11 @@ def check_result(result: Result, slots: Sequence[str]) -> None:
     allowed = {slot: [REPLACED, *(f"from {other}" for other in slots)] for slot in slots}
     allowed["outcome"], attributes = ["success", "failure"], tuple(f"{slot}." for slot in slots)
     for key, value in result:
-        if key == "cost":
-            as_number(value, "the cost in a schema's result", 0)
-        elif key != "pose" and value not in allowed.get(key, ()) and not key.startswith(attributes):
+        if (
+            key not in ("pose", "cost")
+            and value not in allowed.get(key, ())
+            and not key.startswith(attributes)
+        ):
             forms = "'slot.attribute': value, 'slot': 'from other slot', 'pose': move or 'outcome': 'success'"
             raise ValueError(f"cannot imagine {key!r}: {brief(value)} in {slots}; write {forms}")
 
