@@ -3,12 +3,16 @@
 from contextlib import suppress
 from itertools import permutations
 
+import gymnasium as gym
 import networkx as nx
 import numpy as np
 import pytest
+from minigrid.wrappers import RGBImgPartialObsWrapper
 
 import hdcml as hd
+from hdcml.agent import programs
 from hdcml.agent.kitchen import Kitchen, perceive_kitchen
+from hdcml.minigrid import FirstPerson
 from hdcml.orchestration.rounds import Orchestration
 
 GRID = nx.grid_2d_graph(5, 5)
@@ -169,15 +173,53 @@ def test_symbols_decide_recall_and_vectors_decide_guess_and_nearest(rng, scrambl
     assert recalled == 30 and max(by_similarity) < 8
 
 
-def test_the_agent_learns_by_symbols_and_sends_its_orders_as_vectors(scramble_schemas, scramble_broadcasts):
-    def trained():
-        return hd.SchemaAgent(perceive_kitchen, rng=0).learn(Kitchen(), steps=1000)
+def test_distance_decides_a_pose_and_vectors_decide_a_sensed_value(rng, scramble_schemas, monkeypatch):
+    sense, near = hd.FeatureEncoder(width=0.2, rng=rng).fit([[0, 0], [1, 1]]), {(1.1, 0.0): {"kind": "wall"}}
 
-    intact = trained()
+    def recalled():
+        encoder = hd.SchemaEncoder(pose_tolerance=0.25, features={"look": sense}, rng=rng)
+        memory = hd.SchemaMemory(encoder)
+        memory.add({}, "walk", "bump", {(1.0, 0.0): {"kind": "wall"}})
+        memory.add({"look": [0.5, 0.5]}, "read", "seven")
+        return [bool(memory.recall({}, "walk", near)), bool(memory.recall({"look": [0.51, 0.5]}, "read"))]
+
+    assert recalled() == [True, True]
     scramble_schemas()
-    spoiled = trained()
-    assert spoiled.memory.to_frame().equals(intact.memory.to_frame())
-    assert spoiled.run(Kitchen(), seed=1).success
-    scramble_broadcasts()
-    with pytest.raises(hd.OrchestrationError):
-        spoiled.run(Kitchen(), seed=1)
+    transform = hd.FeatureEncoder.transform
+    monkeypatch.setattr(hd.FeatureEncoder, "transform", lambda *a: rng.permuted(transform(*a), axis=-1))
+    assert recalled() == [True, False]
+
+
+def test_the_agent_learns_and_acts_the_same_without_vectors(scramble_schemas, monkeypatch):
+    def life():
+        cook = hd.SchemaAgent(perceive_kitchen, rng=0).learn(Kitchen(), steps=1000)
+        episode = cook.run(Kitchen(), seed=1)
+        assert episode.success
+        return cook.memory.to_frame().to_dict(), [step.action for step in episode.steps]
+
+    intact = life()
+    scramble_schemas()
+    monkeypatch.setattr("hdcml.agent.planner.STATE_DIMENSION", 1)
+    assert life() == intact
+
+
+def solved(agent, level, **goal):
+    return sum(agent.run(level, layout, 50, **goal).success for layout in range(5))
+
+
+def test_vectors_say_what_the_agent_sees():
+    level, rng = RGBImgPartialObsWrapper(gym.make("MiniGrid-DoorKey-5x5-v0")), np.random.default_rng(0)
+    agent = hd.SchemaAgent(FirstPerson(), rng=rng).learn(level, 600)
+    assert solved(agent, level) == 5
+    known, agent.prototypes = agent.prototypes, hd.Prototypes(agent.prototypes.threshold)
+    for thing in known:
+        agent.prototypes.add(thing, rng.permuted(known[thing], axis=1))
+    assert solved(agent, level) == 0
+
+
+def test_a_vector_carries_the_agents_mission(monkeypatch):
+    level, rng = gym.make("MiniGrid-DoorKey-5x5-v0"), np.random.default_rng(0)
+    agent, unbind = hd.SchemaAgent(FirstPerson(), rng=rng).learn(level, 600), programs.unbind_program
+    assert solved(agent, level, goal="pick up a key") == 5
+    monkeypatch.setattr(programs, "unbind_program", lambda x, words: unbind(rng.permutation(x), words))
+    assert solved(agent, level, goal="pick up a key") == 0
