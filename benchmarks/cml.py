@@ -144,21 +144,14 @@ def race_goals(name, graph, count):
         "SciPy's Dijkstra": lambda: [dijkstra(*pair) for pair in pairs],
     }
     size = f"{name}, {len(graph):,} nodes, {cml.rule} rule"
-    if len(graph) >= 6000 and name != "Random":
-        rows = list(race("A plan to a fresh goal", size, fresh, peers, agree, {"networkx": 2}))
-    else:
-        rows = list(race("A plan to a fresh goal, small or random graph", size, fresh, peers, agree))
-    if name == "Hanoi":
-        cached = {"networkx": peers["networkx"]}
-        rows += race(
-            "A plan to a cached goal", size, lambda: [cml.plan(*p).nodes for p in pairs], cached, agree
-        )
+    work = "A plan to a fresh goal" + (", random graph" if name == "Random" else "")
+    rows = race(work, size, fresh, peers, agree, {"networkx": 2})
     return (row | {"hdcml_s": row["hdcml_s"] / count, "peer_s": row["peer_s"] / count} for row in rows)
 
 
 @table("peers")
 def fresh_goals():
-    for rings, count in [(3, 20), (8, 40), (10, 12)]:
+    for rings, count in [(8, 40), (10, 12)]:
         yield from race_goals("Hanoi", hd.hanoi_graph(rings), count)
     for side, count in [(80, 40), (300, 12)]:
         yield from race_goals("Grid", nx.grid_2d_graph(side, side), count)
@@ -262,11 +255,16 @@ def building(n):
     return lambda: hd.CML.from_graph(graph, rng=0)
 
 
+def hebbian_training(n):
+    return partial(hd.CML.train, nx.grid_2d_graph(20, n // 20), rule="hebbian", rng=0)
+
+
 @table("growth")
 def growth_of_the_module():
     yield growth("CML call, a known target (states)", lambda n: module_calls(n, 0), 1000)
     yield growth("CML call, a new noisy target (states)", lambda n: module_calls(n, 0.2), 1000)
     yield growth("CML.from_walks (states)", learning_from_walks, 500)
+    yield growth("Train a CML for the Hebbian rule (states)", hebbian_training, 500)
     yield growth("CML.from_graph, a grid (states)", building, 10_000)
 
 

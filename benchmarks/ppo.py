@@ -9,6 +9,7 @@ import numpy as np
 import hdcml as hd
 from benchmarks.harness import table
 from hdcml.checks import require
+from hdcml.minigrid import FirstPerson
 
 sb3 = require("stable_baselines3", "bench")
 LEVEL, LAYOUTS, SEEDS = "minigrid:MiniGrid-DoorKey-6x6-v0", range(10**6, 10**6 + 100), range(3)
@@ -43,8 +44,6 @@ def ppo(seed):
 
 def schemas(seed):
     """The schema agent, which is given the geometry of the view. It is tested every 250 steps."""
-    from hdcml.minigrid import FirstPerson
-
     agent, room, env = hd.SchemaAgent(FirstPerson(), rng=seed), gym.make(LEVEL), gym.make(LEVEL)
     return 250, lambda steps: agent.learn(room, steps), lambda layout: agent.run(env, seed=layout).success
 

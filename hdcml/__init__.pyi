@@ -86,5 +86,6 @@ from .storage.saving import save as save
 from .sweeps import sweep as sweep
 
 __version__: str
+from .agent.attempts import Attempt as Attempt
 from .senses.features import FeatureEncoder as FeatureEncoder
 from .senses.prototypes import Prototypes as Prototypes

@@ -39,6 +39,7 @@ BAD = {
     "odd dict": {"a": object()},
 }
 RECORDS = {"Control", "Episode", "Level", "Match", "Move", "Plan", "Recall", "Ring", "Solution", "Trace"}
+RECORDS |= {"Attempt"}
 
 ERRORS = {"CapacityError", "OrchestrationError", "PlanningError"}
 

@@ -16,6 +16,7 @@ PAGES = [
     "2_cml/planning.html",
     "4_orchestration/compared.html",
     "5_schemas/similarity.html",
+    "6_beyond/learning.html",
     "6_beyond/agent.html",
     "8_internals/explorer.html",
 ]
