@@ -10,7 +10,7 @@ from benchmarks.harness import growth, table
 from benchmarks.levels import SCHOOLS, Sealed, level_id, make_level
 from hdcml.minigrid import FirstPerson, perceive
 
-SEEDS, LAYOUTS, FIRST_LAYOUT = 5, 100, 10_000
+SEEDS, LAYOUTS, FIRST_LAYOUT = 5, 100, 20_000
 
 
 def teach(school, seed):

@@ -26,6 +26,7 @@ from ..schemas.encoder import SchemaEncoder
 
 # %% ../../nbs/6_beyond/14_programs.ipynb #1ff45783
 PROGRAM_DIMENSION = 16_384
+_WORDS, _ROLES, _VERBS, _PROGRESS = range(4)  # seeds, so that all agents write programs alike
 VERBS = "go to", "pick up", "open", "put"
 
 
@@ -33,11 +34,9 @@ class Lexicon:
     "The vectors of length `d` in which programs and things are written."
 
     def __init__(self, d: int = PROGRAM_DIMENSION) -> None:
-        self.d, self._encoder = d, SchemaEncoder(d, rng=0)
-        self.roles, self.verbs = (
-            Codebook.random(("verb", "x", "y"), d, rng=1),
-            Codebook.random(VERBS, d, rng=2),
-        )
+        self.d, self._encoder = d, SchemaEncoder(d, rng=_WORDS)
+        self.roles = Codebook.random(("verb", "x", "y"), d, rng=_ROLES)
+        self.verbs = Codebook.random(VERBS, d, rng=_VERBS)
         self.thing = lru_cache(1024)(self._thing)
 
     def _thing(self, thing: Thing) -> np.ndarray:
@@ -96,7 +95,7 @@ class Sequencer:
         vectors = {str(program): lexicon.program(program) for program in programs}
         vectors["rest"] = lexicon.roles["verb"]
         self.repository = CML.from_graph(nx.complete_graph(vectors), states=Codebook(vectors), rule="ridge")
-        self.order = CML.from_graph(self.graph, lexicon.d, rule="ridge", rng=3)
+        self.order = CML.from_graph(self.graph, lexicon.d, rule="ridge", rng=_PROGRESS)
         edges = self.graph.edges(data="program")
         self.map = superpose([bind(self._key(a, b), vectors[str(program)]) for a, b, program in edges])
         self.end = max(self.graph, key=len)
