@@ -475,3 +475,24 @@ def test_the_chances_are_read_from_the_matrices():
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call(hd.CML.from_walks(ring_steps(3), 64, rng=0))
+
+
+def test_two_calls_cannot_give_two_states_one_vector():
+    cml, vector = hd.CML.from_walks([("a", "go", "b")], rng=0), hd.random_vectors(1, rng=1)[0]
+    cml.learn(("b", "go", "c"), states={"c": vector})
+    with pytest.raises(ValueError, match="'d' would have the state vector of 'c'"):
+        cml.learn(("c", "go", "d"), states={"d": vector})
+    assert cml.states.labels == tuple(cml.plan("a", "c").nodes)
+
+
+def test_a_geodesic_cml_of_format_1_stays_exact_when_it_learns():
+    cml = hd.CML.from_graph(nx.cycle_graph(8), rule="geodesic", rng=0)
+    fields = {name: value for name, value in cml.to_data().items() if name != "default"}
+    assert hd.CML.from_data(cml.states, **fields).learn((0, "jump", 4)).rule == "geodesic"
+
+
+def test_a_copy_learns_on_its_own():
+    cml = hd.CML.from_walks([("a", "go", "b")], rng=0).learn(("b", "go", "c"))
+    other = copy.copy(cml).learn(("c", "go", "d"))
+    cml.learn(("c", "go", "e"))
+    assert (cml.outcomes("c", "go"), other.outcomes("c", "go")) == ({"e": 1}, {"d": 1})

@@ -563,3 +563,26 @@ def test_a_module_with_spoiled_actions_cannot_serve():
     system.swap("body", body.with_matrices(A=0 * body.A))
     with pytest.raises(hd.PlanningError, match="'body' did not get to"):
         system.run(((0, 0),), ((2, 2),))
+
+
+def test_a_system_stays_whole_when_its_planner_goes_on_learning(tmp_path):
+    top, table = cml(4), {node: {"arm": node} for node in range(4)}
+    systems = (
+        hd.MappingHierarchy(top, {"arm": cml(4, 1)}, table),
+        hd.Stack(top, {"arm": cml(4, 1)}, [hd.Level(table)]),
+    )
+    top.learn([(0, "jump", "new"), ("new", "jump", 3)])
+    assert len(top.plan(0, 3)) == 2
+    for system in systems:
+        hd.save(system, tmp_path / "system")
+        for each in (system, hd.load(tmp_path / "system")):
+            assert [step.paths["arm"][-1] for step in each.steps({"arm": 0}, {"arm": 3})] == [1, 2, 3]
+    systems[0].top.learn((0, "jump", "new"))
+    with pytest.raises(ValueError, match="no row"):
+        hd.save(systems[0], tmp_path / "system")
+
+
+def test_a_failure_names_the_fault_of_the_module_that_the_goal_concerns():
+    system, at = from_modules({"arm": cml(2), "base": cml(nx.star_graph(4), 1)}), {"arm": 0, "base": 0}
+    with pytest.raises(hd.PlanningError, match="'arm' did not get to 1"):
+        system.run(at, {"arm": 1}, world=lambda name, step: at[name])

@@ -98,5 +98,5 @@ def restore(states: Codebook, data: dict[str, Any]) -> Rule:
         rule = Geodesic(restored, breadth_first=beta is not None)
     else:
         rule = Ridge(restored, beta) if kind is Ridge else make_rule(kind, restored)
-    rule.is_default = bool(data.get("default", kind in (Ridge, Geodesic)))
+    rule.is_default = bool(data.get("default", kind is Ridge))  # format 1 does not say
     return rule

@@ -245,6 +245,11 @@ class CML:
             rule.map, rule, None if tried is None else Experience.from_data(states.labels, tried, tallies)
         )
 
+    def __copy__(self) -> Self:
+        with self._learner.lock:
+            rule, experience = self._learner.planner.rule, self._learner.copy()[1]
+        return type(self)(rule.map, rule, experience)
+
     def __reduce__(self) -> tuple[Any, ...]:
         with self._learner.lock:
             return partial(self.from_data, **self.to_data()), (self.states,)

@@ -135,8 +135,8 @@ class MapLearner:
         "Count one step or many. Bad input changes nothing."
         steps = read_news(news, self._map.states if self.experience is None else self.experience.number)
         with self.lock:
-            known, experience = self._map.states, self._counts()
-            newcomers = experience.newcomers(steps)
+            newcomers = (experience := self._counts()).newcomers(steps)
+            known = (self.map if newcomers and states is not None else self._map).states
             n, given = len(experience.nodes) + len(newcomers), new_states(known, newcomers, states)
             check_fit(type(self._planner.rule), n, known.d)
             check_size(n * known.d * (1 / 8 if known.bipolar else 8), f"{n:,} states", "use a lower d")

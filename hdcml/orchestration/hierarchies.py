@@ -130,6 +130,8 @@ class Hierarchy(Orchestration, Nestable):
     @property
     def rows(self) -> np.ndarray:  # type: ignore[override]
         "The table in numbers: each module's symbol in each top node, or -1."
+        if len(self.states) > len(self.table):
+            raise ValueError("top has learned states that have no row in the table; wire a new hierarchy")
         return self._rows
 
     @cached_property

@@ -262,7 +262,7 @@ class Journey:
         self.position, self.system, self._in_world = position, position.system, conditions.world is not None
         self.crew = Crew(position, conditions, names)
         self.navigator = Navigator(position, conditions.patience)
-        self._faults: dict[Hashable, str] = {}
+        self._faults: dict[tuple[Hashable, Hashable], str] = {}
 
     def rounds(self, goal: Destination) -> Iterator[Round]:
         "The rounds that lead to `goal`, each made when it is asked for."
@@ -331,5 +331,6 @@ class Journey:
         state, wish = self.position.state, goal.wish | {name: [x] for name, x in goal.between.items()}
         names = [name for name, labels in wish.items() if state[name] not in labels] or list(state)
         message = f"the modules {brief(names)} cannot reach the goal from {brief(state)}: {error}"
-        faults = "".join(f"; {fault}" for fault in list(self._faults.values())[-3:])
+        keys = sorted(self._faults, key=lambda key: key[0] in names)[-3:]  # theirs before any other
+        faults = "".join(f"; {self._faults[key]}" for key in keys)
         return PlanningError(message + faults, error.nodes, error.cycle, error.goal)

@@ -7,6 +7,7 @@ __all__ = ['map_vector', 'map_query', 'MappingHierarchy']
 
 # %% ../../nbs/4_orchestration/03_mapping.ipynb #5dfe3a72
 from collections.abc import Hashable
+from copy import copy
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,7 +38,8 @@ class MappingHierarchy(Hierarchy):
 
     def __init__(self, top: CML, modules: Modules, table: Table) -> None:
         check_kind(top, "top", CML, "a CML, such as CML.from_graph(graph)")
-        self.top, self.table = top, as_table(table, top.states)
+        self.top = top = copy(top)  # the original may go on to learn states that have no row
+        self.table = as_table(table, top.states)
         self.broadcasts = top.states if top.states.bipolar else symbols_of(Module(top), top.states.labels)
         super().__init__(modules, vocabularies(self.table.values()), self.loads(self.table), self.broadcasts)
         self.maps = {}
@@ -69,7 +71,7 @@ from .hierarchies import HIERARCHY_TEXTS
 
 explain(
     MappingHierarchy,
-    top="The CML that plans.",
+    top="The CML that plans. The hierarchy keeps a copy, which misses what the original learns later.",
     Raises={
         ValueError: "If the table does not fit the modules, or `d` is too small (`CapacityError`).",
         KeyError: "If a top node has no row, or a module has no node for a label.",

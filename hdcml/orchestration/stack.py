@@ -7,6 +7,7 @@ __all__ = ['WaitingPolicy', 'StackStep', 'Stack']
 
 # %% ../../nbs/6_beyond/08_stack.ipynb #5ea00a3b
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -72,11 +73,13 @@ class Stack:
         if sum(map(len, members)) != len(modules) or set().union(*members) != modules.keys():
             fault = f"the modules are {brief(list(modules))}, but the levels name {brief(members)}"
             raise ValueError(f"{fault}; put each module on exactly one level")
-        self.planner = planner
+        self.planner = planner = copy(planner)  # the original may go on learning
         self.hierarchies = [
             MappingHierarchy(planner, {name: modules[name] for name in names}, level.table)
             for level, names in zip(levels, members, strict=True)
         ]
+        for hierarchy in self.hierarchies:
+            hierarchy.top = planner  # one copy serves them all
         self.waiting = {i: WaitingPolicy(planner, low) for i, low in enumerate(levels) if i and low.clearance}
 
     def steps(self, start: Any, goal: Any) -> Iterator[StackStep]:

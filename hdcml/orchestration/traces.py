@@ -24,7 +24,7 @@ class OrchestrationError(RuntimeError):
     "A module misheard a broadcast. The arguments are the fault and the `d` in use."
 
     def __str__(self) -> str:
-        return "{}, so nothing moved; use fewer flips or a d above {:,}".format(*self.args)
+        return "{}, so nothing moved; use a d above {:,}, or fewer flips if you gave any".format(*self.args)
 
 
 @dataclass(frozen=True, eq=False)
