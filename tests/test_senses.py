@@ -326,3 +326,30 @@ def test_rounding_a_real_query_never_loses_the_best_row(kind, queries):
     asked = getattr(rng, kind)(size=(queries, 500))
     _, scores = hd.Codebook(range(1200), items).nearest(asked)
     np.testing.assert_allclose(scores, hd.similarity(asked.astype(float), items).max(axis=1), atol=1e-12)
+
+
+ROWS = {
+    "series": lambda table: [row for _, row in table.iterrows()],
+    "dicts": lambda table: table.to_dict("records"),
+    "named tuples": lambda table: list(table.itertuples()),
+}
+
+
+@pytest.mark.parametrize("form", ROWS)
+def test_rows_that_name_their_features_are_read_by_name(form):
+    table = pd.DataFrame(np.random.default_rng(0).random((20, 3)) * [1, 10, 100], columns=list("abc"))
+    sense, rows = hd.FeatureEncoder(rng=0).fit(table), ROWS[form](table[["c", "a", "b"]])
+    assert np.array_equal(sense.transform(rows), sense.transform(table))
+    assert np.array_equal(sense.transform(rows[3]), sense.transform(table)[3])
+    with pytest.raises(ValueError, match="lacks the features"):
+        sense.transform(ROWS[form](table.rename(columns={"a": "z"})))
+    again = hd.FeatureEncoder(rng=0).fit(rows)
+    assert np.array_equal(again.transform(table.reset_index(names="Index")), again.transform(rows))
+
+
+def test_a_column_that_varies_only_by_rounding_is_constant():
+    shares = np.random.default_rng(0).dirichlet(np.ones(5), 50)
+    rounded, exact = np.c_[shares, shares.sum(axis=1)], np.c_[shares, np.ones(50)]
+    assert np.ptp(rounded[:, -1]) > 0
+    vectors = [hd.FeatureEncoder(rng=0).fit_transform(X) for X in (rounded, exact)]
+    assert np.array_equal(*vectors)

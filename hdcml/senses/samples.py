@@ -7,7 +7,7 @@ __all__ = ['SampleLayout', 'as_samples']
 
 # %% ../../nbs/8_internals/82_samples.ipynb #ce34c37a
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +51,22 @@ def _feature_numbers(X: Any) -> np.ndarray:
     return as_vectors(array.view(np.int8) if array.dtype == bool else array, "X")
 
 # %% ../../nbs/8_internals/82_samples.ipynb #3df52612
+def _named(row: Any) -> Mapping[Hashable, Any]:
+    "The features in a dict, a named tuple or one row of a table. Other samples name none."
+    if isinstance(row, Mapping) or hasattr(row, "to_frame"):
+        return dict(row.items())
+    return row._asdict() if hasattr(row, "_asdict") else {}
+
+
+def _as_table(X: Any) -> Any:
+    "`X` as a table, if it is a list of rows that name their features."
+    if not (isinstance(X, list | tuple) and X and all(map(_named, X))):
+        return X
+    import pandas as pd
+
+    return pd.DataFrame(list(map(_named, X)))
+
+
 class SampleLayout(NamedTuple):
     "The shape of one sample, and the names of its features if it has any."
 
@@ -59,8 +75,9 @@ class SampleLayout(NamedTuple):
 
     def read(self, X: Any) -> np.ndarray:
         "One sample as `(features,)`, or a batch as `(samples, features)`."
-        if hasattr(X, "to_frame") and self.columns:  # one row of a table
-            return self.read(X.to_frame().T)[0]
+        if self.columns and _named(X):
+            return self.read([X])[0]
+        X = _as_table(X) if self.columns else X
         if _is_table(X) and self.columns and tuple(X.columns) != self.columns:
             if missing := [column for column in self.columns if column not in X.columns]:
                 raise ValueError(f"X lacks the features {brief(missing)}, which the encoder was fitted on")
@@ -78,7 +95,7 @@ class SampleLayout(NamedTuple):
 
 def as_samples(X: Any) -> tuple[np.ndarray, SampleLayout]:
     "A batch as `(samples, features)`, and its layout."
-    x = _feature_numbers(X)
+    x = _feature_numbers(X := _as_table(X))
     if x.ndim < 2 or not x.size:
         remedy = "for a single feature use X.reshape(-1, 1)"
         raise ValueError(f"X must have a row for each sample, but its shape is {x.shape}; {remedy}")
