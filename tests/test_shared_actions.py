@@ -315,3 +315,18 @@ def test_damaged_data_is_refused(damage):
     cml = shared(comb())
     with pytest.raises(ValueError, match=next(iter(damage))):
         hd.CML.from_data(cml.states, **cml.to_data() | damage)
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_no_route_leads_on_from_a_cell_where_episodes_end(at_once):
+    world, holes = lattice(itertools.product(range(4), repeat=2)), [(1, 1), (1, 2), (3, 2)]
+    world.remove_edges_from(list(world.out_edges(holes)))
+    steps = all_steps(world) * 3
+    cml = shared(steps if at_once else steps[:1])
+    for step in [] if at_once else steps[1:]:
+        cml.learn(step).step(*step[::2])
+    lengths = dict(nx.shortest_path_length(world))
+    for start, goal in itertools.product(world, repeat=2):
+        assert cml.chance(start, goal) == (goal in lengths[start])
+        assert goal not in lengths[start] or len(cml.plan(start, goal)) == lengths[start][goal]
+    assert len(cml.learn(((1, 1), "east", (2, 1))).plan((1, 1), (0, 1))) == 1  # no end after all
