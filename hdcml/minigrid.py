@@ -156,7 +156,7 @@ class FirstPerson(Observer):
     def __repr__(self) -> str:
         return f"FirstPerson(view_size={self.view_size}, d={self.d})"
 
-# %% ../nbs/8_internals/707_minigrid.ipynb #830f2cb0
+# %% ../nbs/8_internals/707_minigrid.ipynb #1463768b
 # Reference
 from .docstrings import explain
 
@@ -165,6 +165,14 @@ explain(
     env="A MiniGrid or BabyAI environment that has been reset.",
     Returns="The cells by (x, y) and the 'hand', seen through the slots 'front' and 'hand'.",
     Raises={TypeError: "If `env` is not MiniGrid's.", ValueError: "If it has not been reset."},
+)
+explain(Recolored, env="A MiniGrid environment.")
+explain(Recolored.reset, options="As for any environment's `reset`.", Returns="The observation and the info.")
+explain(
+    FirstPerson.begin,
+    prototypes="The things that are known by their pixels.",
+    learning="Whether a tile that is new becomes a prototype.",
+    Returns="The function that the agent calls with each observation.",
 )
 explain(
     FirstPerson,

@@ -24,6 +24,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import dateutil.tz
+import gymnasium as gym
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -31,6 +32,7 @@ import pytest
 
 import hdcml as hd
 from hdcml.cml.planning import Rule
+from hdcml.minigrid import FirstPerson
 from hdcml.storage.archive import read_archive, write_archive
 from hdcml.storage.instances import StandIn
 
@@ -404,6 +406,40 @@ def test_format_2_still_opens():
         hd.load(FIXTURES / "format2-pickle.hdcml")
     book = hd.load(FIXTURES / "format2-pickle.hdcml", allow_pickle=True)
     assert book.labels == ("a", IPv4Address("192.0.2.1"))
+
+
+def format_2(name, **given):
+    return hd.load(FIXTURES / f"format2-{name}.hdcml", **given)
+
+
+def test_cmls_of_format_2_plan_and_learn_on():
+    chancy = format_2("chance")
+    assert chancy.outcomes("a", "go") == {"b": 0.75, "a": 0.25} and chancy.plan("a", "c").cost == 3
+    assert chancy.learn(("a", "go", "b")).outcomes("a", "go") == {"b": 0.8, "a": 0.2}
+    assert format_2("shared").plan((0, 1), (1, 1)).actions == ["e"]  # a move that was never made
+    readout = format_2("readout")
+    assert readout.rule == "readout" and readout.plan(4, 1).nodes == [4, 3, 2, 1]
+
+
+def test_senses_of_format_2_see_as_they_did():
+    memory, sign = format_2("senses"), np.array([0.1, 3.9, 0])
+    assert memory.recall({"sign": sign}, "read", {(1.1, 0.5): {"type": "post"}}).result == "why"
+    assert memory.recall({"sign": sign}, "read", {(2.0, 0.5): {"type": "post"}}) is None
+
+
+def test_orchestrations_of_format_2_run():
+    route = [{"arm": node} for node in range(3)]
+    assert format_2("monolithic").run().states == format_2("partial").run().states == route
+    assert format_2("mapping").run(0, 2).states == route
+    assert len(list(format_2("stack").steps([0], [2]))) == 2
+    robot = format_2("system")
+    assert robot.run(((0, 0), 0), ((2, 0), 1)).states[-1] == {"arm": (2, 0), "base": 1}
+    assert format_2("trace").states == robot.modules["arm"].cml.run((0, 0), (2, 0)).states
+
+
+def test_an_agent_of_format_2_acts_and_learns_on():
+    agent, room = format_2("agent", perceive=FirstPerson()), gym.make("MiniGrid-Empty-6x6-v0")
+    assert agent.run(room, seed=0).success and agent.learn(room, 50).run(room, seed=0).success
 
 
 # Classes that are not at hand

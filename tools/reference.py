@@ -15,6 +15,7 @@ import hdcml as hd
 from hdcml import minigrid
 
 NOTEBOOKS = Path(__file__).resolve().parents[1] / "nbs"
+MINIGRID = ("perceive", "FirstPerson", "Recolored")
 PARTS = {  # each page's title, and the parts of the package on it
     "The algebra": ("algebra", "codebook", "capacity"),
     "Cognitive map learners": ("cml",),
@@ -90,8 +91,7 @@ def own_classes(annotation: Any) -> Iterator[type]:
 def entries() -> list[Entry]:
     """Every public name and every type of result, each followed by its members, in the book's order."""
     found = [Entry(name, getattr(hd, name)) for name in hd.__all__]
-    found += [Entry(name, getattr(minigrid, name), "hdcml.minigrid.") for name in minigrid.__all__]
-    found = [entry for entry in found if callable(entry.thing)]
+    found += [Entry(name, getattr(minigrid, name), "hdcml.minigrid.") for name in MINIGRID]
     for entry in found:  # which grows
         calls = [e.thing for e in (entry, *entry.members()) if inspect.isroutine(e.thing)]
         results = [inspect.signature(call).return_annotation for call in calls]

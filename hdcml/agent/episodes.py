@@ -19,7 +19,7 @@ from ..labels import as_label
 from ..schemas.schema import Schema
 from ..senses.prototypes import Prototypes
 
-# %% ../../nbs/8_internals/706_episodes.ipynb #09b01a61
+# %% ../../nbs/8_internals/706_episodes.ipynb #66c8b8c8
 @dataclass(frozen=True)
 class Trial:
     "One action, with the scene before it, the reason for it and what came of it."
@@ -27,7 +27,7 @@ class Trial:
     scene: Scene
     subgoal: str
     action: int
-    schema: Schema | None  # None for an experiment, or an action that the agent did not choose
+    schema: Schema | None
     result: Result
     as_predicted: bool
 
@@ -90,10 +90,20 @@ def actions_of(env: Any) -> range:
     start = int(getattr(space, "start", 0))
     return range(start, start + as_count(as_label(space.n), "the number of actions", high=MAX_ACTIONS))
 
-# %% ../../nbs/8_internals/706_episodes.ipynb #ce2ffafc
+# %% ../../nbs/8_internals/706_episodes.ipynb #02ccd8de
 # Reference
 from ..docstrings import explain
 
+explain(
+    Trial,
+    scene="The scene before the action.",
+    subgoal="What the action was for, in words.",
+    action="The action's number.",
+    schema="The schema behind it. None for an experiment, or an action that the agent did not choose.",
+    result="What changed.",
+    as_predicted="Whether the schemas foresaw that.",
+)
+explain(Trial.describe, Returns="Its conditions, its action, the result expected and how often that came.")
 explain(
     Episode,
     success="Whether it reached the goal that you stated, or otherwise an ending that it judges good.",

@@ -118,10 +118,26 @@ def failure(graph: Transitions, goal: int, walk: list[int], misled: bool = False
     why = "S and A mispredict where some actions lead" if misled else "the default rule always arrives"
     return PlanningError(f"the plan from {start} {what}, short of {end}; {why}", nodes, cycle, target)
 
-# %% ../../nbs/8_internals/207_plans.ipynb #610118a5
+# %% ../../nbs/8_internals/207_plans.ipynb #f09ae0a8
 # Reference
 from ..docstrings import explain
 
+explain(
+    Step,
+    action="The label of the action.",
+    node="The node that it leads to; where outcomes vary, the one hoped for.",
+    cost="What the move costs.",
+)
+explain(
+    Decision,
+    rule="The name of the rule.",
+    current="The node at which the CML stands.",
+    goal="The node that it is going to.",
+    edges="The two ends of every action.",
+    utility="The utility of each action.",
+    gate="Whether each action is available at `current`.",
+    choice="The number of the action that wins, or None on arrival or if there is none.",
+)
 explain(
     Plan,
     nodes="The nodes from the start to the goal, both included.",
