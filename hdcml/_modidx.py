@@ -857,6 +857,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                   'hdcml.docstrings.explain': ('8_internals/docstrings.html#explain', 'hdcml/docstrings.py')},
             'hdcml.explorers.agent': { 'hdcml.explorers.agent._example': ( '8_internals/agent_explorer.html#_example',
                                                                            'hdcml/explorers/agent.py'),
+                                       'hdcml.explorers.agent._replay': ( '8_internals/agent_explorer.html#_replay',
+                                                                          'hdcml/explorers/agent.py'),
                                        'hdcml.explorers.agent.explore_agent': ( '8_internals/agent_explorer.html#explore_agent',
                                                                                 'hdcml/explorers/agent.py')},
             'hdcml.explorers.capacity': { 'hdcml.explorers.capacity._draw_measured': ( '8_internals/capacity_explorer.html#_draw_measured',

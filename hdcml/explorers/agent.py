@@ -6,16 +6,19 @@
 __all__ = ['explore_agent']
 
 # %% ../../nbs/8_internals/709_agent_explorer.ipynb #d19dc360
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
+from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from ..agent.agent import SchemaAgent
 from ..agent.episodes import Episode
-from ..checks import Seed, brief
+from ..agent.scenes import Scene
+from ..checks import Seed, brief, check_kind
 from .explorer import Control, Explorer
-from ..plots.agent import plot_episode
+from ..plots.agent import plot_episode, plot_scene
 from ..plots.style import as_text
 
 # %% ../../nbs/8_internals/709_agent_explorer.ipynb #43e5f95b
@@ -28,10 +31,21 @@ def _example(rng: Seed) -> tuple[SchemaAgent, Mapping[str, object]]:
     return SchemaAgent(perceive, rng=rng).learn(small), levels
 
 # %% ../../nbs/8_internals/709_agent_explorer.ipynb #1cb1e795
+def _replay(episode: Episode, env: Any, layout: int, truth: Callable[[Any], Scene]) -> list[Scene]:
+    """The true scene before each step of an `episode`, and at its end."""
+    env.reset(seed=layout)
+    scenes = [truth(env)]
+    for step in episode.steps:
+        env.step(step.action)
+        scenes.append(truth(env))
+    return scenes
+
+
 def explore_agent(
     agent: SchemaAgent | None = None,
     levels: Mapping[str, object] | None = None,
     *,
+    truth: Callable[[Any], Scene] | None = None,
     rng: Seed = None,
 ) -> Explorer:
     """Step through a schema agent's episodes, choosing the level and its layout."""
@@ -40,18 +54,32 @@ def explore_agent(
     if not isinstance(agent, SchemaAgent) or not isinstance(levels, Mapping) or not levels:
         given = f"{brief(agent)} and {brief(levels)}"
         raise TypeError(f"pass a SchemaAgent and a dict of environments by name, or neither; not {given}")
+    check_kind(truth, "truth", Callable | None, "a function such as hdcml.minigrid.perceive")
 
     @lru_cache(16)
     def episode(level: str, layout: int) -> Episode:
         return agent.run(levels[level], seed=layout)
 
+    @lru_cache(16)
+    def true_scenes(level: str, layout: int) -> list[Scene]:
+        return _replay(episode(level, layout), levels[level], layout, truth) if truth else []
+
     def draw(figure: Figure, level: str, layout: int, step: int) -> None:
-        plot_episode(episode(level, layout), step, ax=figure.add_axes((0.02, 0.15, 0.96, 0.68)))
-        figure.suptitle(f"{as_text(level, 30)}, layout {layout}", fontsize=11)
+        played = episode(level, layout)
+        size = 0.47 if truth else 0.96, 0.64 if played.final.mission else 0.68
+        own = plot_episode(played, step, ax=figure.add_axes((0.02, 0.15, *size)))
+        if scenes := true_scenes(level, layout):
+            whole = plot_scene(scenes[step], figure.add_axes((0.51, 0.15, *size)))
+            whole.set_title("as it really is", fontsize=9)
+            x, y, _ = np.subtract(np.array(scenes[-1].pose), np.array(played.final.pose))
+            own.set(xlim=np.array(whole.get_xlim()) - x, ylim=np.array(whole.get_ylim()) - y)
+        mission = played.final.mission and "\n" + as_text(played.final.mission, 130)
+        figure.suptitle(f"{as_text(level, 30)}, layout {layout}{mission}", fontsize=9 if mission else 11)
 
     menu = Control("level", list(levels), recorded=list(levels))
     controls = {"level": menu, "layout": Control("layout", range(100), recorded=(1, 2))}
-    return Explorer(draw, controls, size=(4.6, 4.8), steps=lambda **choice: len(episode(**choice).steps) + 1)
+    size = (8.4 if truth else 4.6, 4.8)
+    return Explorer(draw, controls, size=size, steps=lambda **choice: len(episode(**choice).steps) + 1)
 
 # %% ../../nbs/8_internals/709_agent_explorer.ipynb #82a265f3
 # Reference
@@ -61,6 +89,7 @@ explain(
     explore_agent,
     agent="None teaches an agent DoorKey, which needs the extra `minigrid`.",
     levels="{name: environment}, to go with your own agent.",
+    truth="A function such as `minigrid.perceive`, whose scenes are drawn beside the agent's own map.",
     rng="Seeds the agent that is taught when none is given.",
     Returns="The explorer, which a notebook displays.",
     Raises={TypeError: "Unless both an agent and its levels are given, or neither."},
