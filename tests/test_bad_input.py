@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 
 import hdcml as hd
-from hdcml.minigrid import perceive
+from hdcml.minigrid import FirstPerson, perceive
 
 BAD = {
     "None": None,
@@ -183,6 +183,23 @@ CALLS = {
     "explore_hanoi": lambda w: (hd.explore_hanoi, 1),
     "explore_planning": lambda w: (hd.explore_planning, w.graph),
     "explore_recall": lambda w: (hd.explore_recall, 20),
+    "with_matrices R": lambda w: (
+        hd.CML.from_graph(nx.path_graph(3), 20, rule="readout", rng=0).with_matrices,
+        None,
+        None,
+        np.ones((4, 20)),
+    ),
+    "shared learn": lambda w: (
+        hd.CML.from_walks([(0, "e", 1), (1, "w", 0)], 20, shared_actions=True, rng=0).learn,
+        [(1, "e", 2)],
+    ),
+    "SchemaAgent.start": lambda w: (w.agent.start, w.env),
+    "SchemaAgent.learn_from": lambda w: (
+        hd.SchemaAgent(perceive).learn_from,
+        [(w.episode.final, 0, 0, w.episode.final, False)],
+    ),
+    "Attempt.observe": lambda w: (w.agent.start(w.env, learn=False).observe, 0, None, 0),
+    "FirstPerson": lambda w: (FirstPerson,),
     "Codebook.extended": lambda w: (w.book.extended, ["z"], w.x[:1]),
     "FeatureEncoder": lambda w: (hd.FeatureEncoder,),
     "FeatureEncoder.fit": lambda w: (hd.FeatureEncoder(64).fit, w.x),

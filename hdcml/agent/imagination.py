@@ -39,7 +39,7 @@ def successor(
         changes = changes | {place: new for place, old, new in shown if new != old}
         if cleared is None and effect.taken and effect.taken not in tools:
             cleared = frame.places[pose][view.index(effect.taken)]
-        elif cleared is not None and changes[cleared] == things[cleared]:
+        elif cleared is not None and changes.get(cleared) in (None, things.get(cleared)):
             cleared = None
     if effect.move and (pose := frame.moves[pose].get(effect.move)) is None:
         return None

@@ -18,6 +18,7 @@ PAGES = [
     "5_schemas/similarity.html",
     "6_beyond/learning.html",
     "6_beyond/agent.html",
+    "6_beyond/programs.html",
     "8_internals/explorer.html",
 ]
 
