@@ -120,7 +120,8 @@ def examples() -> list[tuple[str, str, str]]:
         for path in sorted(NOTEBOOKS.glob("**/[0-9]*.ipynb"))
         if ".ipynb_checkpoints" not in path.parts
         for cell in nbformat.read(path, as_version=4).cells
-        if cell.cell_type == "code" and not re.search(r"^#\| *(export|hide|echo)", cell.source, re.MULTILINE)
+        if cell.cell_type == "code"
+        and not re.search(r"^#\| *(default_exp|export|hide|echo)", cell.source, re.MULTILINE)
     ]
 
 
