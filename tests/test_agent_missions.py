@@ -28,6 +28,8 @@ def play(school, level, layouts=3, **options):
 @pytest.mark.parametrize("school", ["BabyAI", "lava", "obstacles", "GoToDoor", "pixels"])
 def test_a_part_of_the_table(school):
     for level in SCHOOLS[school][1]:
+        if level.startswith("Maze") and f"MiniGrid-{level}-v0" not in gym.registry:
+            continue  # MiniGrid 3.0 has no mazes
         assert all(episode.success and episode.reward > 0 for episode in play(school, level, 2)), level
 
 

@@ -304,7 +304,10 @@ UNHASHABLE = [
     *(np.eye(2, dtype="i1"), np.array([[1, "a"], [None, 2.5]], object), np.array([], "M8[D]")),
     *(pd.Series({"a": 1, "b": "x"}, name=3), pd.Series([1, None], [(0, 1), (1, 1)], "Int64")),
     pd.Series([0.5, np.nan], pd.MultiIndex.from_tuples([(0, "a"), (1, "b")], names=["i", "j"]), "float32"),
-    *(pd.Series(["a", "b"], dtype="category"), pd.Series(pd.date_range("2020", periods=2, tz=PARIS))),
+    *(
+        pd.Series(["a", "b"], dtype="category"),
+        pd.Series(pd.date_range("2020", periods=2, tz=PARIS.key, unit="us")),
+    ),
     *(pd.NA, pd.NaT, float("nan")),
 ]
 
