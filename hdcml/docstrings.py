@@ -19,7 +19,7 @@ USUAL = {
     "ax": "The matplotlib axes to draw on. By default, those of a new figure.",
 }
 
-# %% ../nbs/8_internals/109_docstrings.ipynb #fa301b65
+# %% ../nbs/8_internals/109_docstrings.ipynb #05592552
 _STARS: dict[object, str] = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
 
 
@@ -30,14 +30,16 @@ def _section(title: str, entries: Mapping[str, str]) -> str:
     return f"\n\n{title}\n{'-' * len(title)}{body}" if entries else ""
 
 
-def _type_name(annotation: Any) -> str:
-    return re.sub(r"\b(\w+\.)+|'", "", inspect.formatannotation(annotation))
+def _result_type(call: Any) -> str:
+    "The annotation of a call's result without module names, and with a method's class in place of `Self`."
+    text = re.sub(r"\b(\w+\.)+|'", "", inspect.formatannotation(inspect.signature(call).return_annotation))
+    return re.sub(r"\bSelf\b", call.__qualname__.partition(".")[0], text)
 
-# %% ../nbs/8_internals/109_docstrings.ipynb #c026f5c6
+# %% ../nbs/8_internals/109_docstrings.ipynb #0c4fad9b
 def explain(
     public: Any,
     /,
-    Returns: str = "",
+    Returns: str | Mapping[str, str] = "",
     Raises: Mapping[Any, str] | None = None,
     Attributes: Mapping[str, str] | None = None,
     Examples: str = "",
@@ -49,11 +51,13 @@ def explain(
     public = getattr(public, "__func__", public)
     signature, texts = inspect.signature(public), USUAL | parameters
     given = {_STARS.get(p.kind, "") + name: texts.get(name) for name, p in signature.parameters.items()}
+    if Returns and isinstance(Returns, str):
+        Returns = {_result_type(public): Returns}
     public.__doc__ = (
         inspect.cleandoc(public.__doc__)
         + _section("Parameters", {name: text for name, text in given.items() if text})
         + _section("Attributes", Attributes or {})
-        + _section("Returns", {_type_name(signature.return_annotation): Returns} if Returns else {})
+        + _section("Returns", Returns or {})
         + _section("Raises", {error.__name__: text for error, text in (Raises or {}).items()})
         + (f"\n\nExamples\n--------\n{inspect.cleandoc(Examples)}" if Examples else "")
     )
