@@ -44,13 +44,16 @@ def shuffled_floor(floor: float, query: Moments, item: Moments) -> np.ndarray:
     tails = np.maximum(query.skew * item.skew, np.sqrt(query.kurtosis.clip(0) * item.kurtosis.clip(0)))
     return query.mean * item.mean + query.spread * item.spread * (floor + tails * floor**2 / 6)
 
-# %% ../nbs/1_algebra/02_cleanup.ipynb #c89c4e30
+# %% ../nbs/1_algebra/02_cleanup.ipynb #e0e0aa80
 @dataclass(frozen=True, slots=True)
 class Match:
     "A label found by cleanup, and the query's similarity to its vector."
 
     label: Any
     similarity: float
+
+    def __repr__(self) -> str:
+        return f"Match(label={self.label!r}, similarity={self.similarity:.3g})"
 
 # %% ../nbs/1_algebra/02_cleanup.ipynb #fd7d23be
 ROUNDING = 1e-6  # of a similarity that was worked out in float32, and then given as a threshold

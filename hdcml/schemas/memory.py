@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Verifier', 'Recall', 'SchemaMemory']
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #b17ab701
+# %% ../../nbs/5_schemas/03_verification.ipynb #a9ccb3e4
 import math
 import sys
 from bisect import insort
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -80,7 +80,7 @@ class Verifier:
 def _rank(schema: Schema, gap: float, row: int) -> tuple[float, ...]:
     return *schema.specificity, -round(gap, 9), schema.reliability, row
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #1792cf4c
+# %% ../../nbs/5_schemas/03_verification.ipynb #7028b245
 _SCENE = Part.OBJECT, Part.NEIGHBORS
 _DEFAULT_SEED = 0  # so that all memories which are given no encoder have the same vectors
 
@@ -91,7 +91,10 @@ class Recall:
 
     result: Any
     similarity: float
-    schema: Schema = field(repr=False)
+    schema: Schema
+
+    def __repr__(self) -> str:
+        return f"Recall(result={self.result!r}, similarity={self.similarity:.3g})"
 
 # %% ../../nbs/5_schemas/03_verification.ipynb #3b55eaff
 class SchemaMemory:
