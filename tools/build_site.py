@@ -173,6 +173,8 @@ def main() -> None:
     """Build the whole site from nothing."""
     if not shutil.which("quarto"):
         sys.exit("Quarto is not on PATH: install it from https://quarto.org/docs/get-started/")
+    if not all((VENDOR / package).is_dir() for package in VENDORED):
+        sys.exit(f"{VENDOR.name}/ lacks KaTeX or the widget manager: build with `make docs`")
     os.environ["HDCML_RECORD"] = "1"
     shutil.rmtree(STAGE, ignore_errors=True)
     shutil.copytree(NOTEBOOKS, STAGE, ignore=shutil.ignore_patterns(".*"))

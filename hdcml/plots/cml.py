@@ -6,7 +6,7 @@
 __all__ = ['Positions', 'MAX_LAYOUT_NODES', 'Style', 'INK', 'GREY', 'RED', 'MAX_NAMED_NODES', 'LETTER', 'layout', 'mark_journey',
            'draw_graph', 'plot_plan', 'plot_utilities', 'plot_learning']
 
-# %% ../../nbs/8_internals/215_cml_plots.ipynb #9154a5d1
+# %% ../../nbs/8_internals/215_cml_plots.ipynb #c04c80b8
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from numbers import Real
@@ -17,6 +17,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patheffects import withStroke
 from matplotlib.quiver import Quiver
 
 from ..checks import as_choice, brief, check_kind
@@ -50,7 +51,7 @@ def _points(pos: Positions, nodes: Sequence[Any]) -> np.ndarray:
         raise ValueError(f"pos must give each node a finite (x, y), not {brief(points.tolist())}")
     return points.reshape(-1, 2)
 
-# %% ../../nbs/8_internals/215_cml_plots.ipynb #c88f5d22
+# %% ../../nbs/8_internals/215_cml_plots.ipynb #bd9455ad
 Style: TypeAlias = dict[str, Any]
 INK, GREY, RED = COLORS["ink"], COLORS["grey"], COLORS["red"]
 MAX_NAMED_NODES = 40
@@ -88,6 +89,7 @@ def _name(ax: Axes, graph: nx.Graph, pos: Positions, node: Any, label: Any, xs: 
     if side != "center" and room < np.ptp(xs) * (len(as_text(label, 16)) - 3) * LETTER:  # it would be cut off
         angle, side = np.copysign(np.pi / 2, np.sin(angle)), "center"
     style: Style = {"textcoords": "offset points", "size": 7, "color": INK, "va": "center", "zorder": 5}
+    style["path_effects"] = [withStroke(linewidth=2.5, foreground="white")]
     ax.annotate(as_text(label, 16), tuple(here), (9 * np.cos(angle), 12 * np.sin(angle)), ha=side, **style)
 
 

@@ -6,7 +6,9 @@ import secrets
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import nbclient
 import nbformat
 import pytest
 from playwright.sync_api import expect
@@ -103,12 +105,7 @@ def test_menus_and_picture_agree_after_going_back(visit, site_url):
 
 @pytest.fixture
 def lab_url(tmp_path):
-    """A JupyterLab of its own on loopback, opened at a notebook that shows one explorer."""
-    cell = nbformat.v4.new_code_cell("import hdcml as hd\nhd.explore_hanoi(rings=2)")
-    kernel = {"name": "python3", "display_name": "Python 3"}
-    nbformat.write(
-        nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": kernel}), tmp_path / "a.ipynb"
-    )
+    """A JupyterLab of its own on loopback, opened at the notebook that the test writes to `a.ipynb`."""
     folders = ["JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR"]
     token = secrets.token_hex()
     command = [
@@ -138,9 +135,27 @@ def lab_url(tmp_path):
             lab.terminate()
 
 
-def test_live_controls_change_the_picture_in_jupyterlab(tab, lab_url):
+def write_notebook(folder, *cells):
+    kernel = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=list(cells), metadata={"kernelspec": kernel}), folder / "a.ipynb"
+    )
+
+
+def test_live_controls_change_the_picture_in_jupyterlab(tab, lab_url, tmp_path):
+    write_notebook(tmp_path, nbformat.v4.new_code_cell("import hdcml as hd\nhd.explore_hanoi(rings=2)"))
     tab.goto(lab_url)
     expect(tab.get_by_text("(ipykernel) | Idle")).to_be_visible()  # before that, Lab ignores a request to run
     tab.locator(".jp-Cell .cm-content").click()
     tab.keyboard.press("Control+Enter")
     move_every_control(tab)
+
+
+def test_a_notebook_that_has_not_been_run_says_how_to_get_the_controls(tab, lab_url, tmp_path):
+    chapter = nbformat.read(Path(__file__).parents[2] / "nbs/3_hanoi/03_ridge.ipynb", as_version=4)
+    (shipped,) = (cell for cell in chapter.cells if cell.source.endswith("\nexplorer"))
+    saved = nbformat.v4.new_code_cell("import hdcml as hd\nhd.explore_hanoi(rings=2)")
+    nbclient.execute(nbformat.v4.new_notebook(cells=[saved]), kernel_name="python3")
+    write_notebook(tmp_path, shipped, saved)
+    tab.goto(lab_url)
+    expect(tab.locator(".jp-OutputArea-output")).to_contain_text(["run this cell for the controls"] * 2)
