@@ -462,6 +462,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                  'hdcml.cml.graph.Transitions.at': ('8_internals/graph.html#transitions.at', 'hdcml/cml/graph.py'),
                                  'hdcml.cml.graph.Transitions.between': ( '8_internals/graph.html#transitions.between',
                                                                           'hdcml/cml/graph.py'),
+                                 'hdcml.cml.graph.Transitions.by_result': ( '8_internals/graph.html#transitions.by_result',
+                                                                            'hdcml/cml/graph.py'),
                                  'hdcml.cml.graph.Transitions.chances': ( '8_internals/graph.html#transitions.chances',
                                                                           'hdcml/cml/graph.py'),
                                  'hdcml.cml.graph.Transitions.e': ('8_internals/graph.html#transitions.e', 'hdcml/cml/graph.py'),

@@ -23,7 +23,7 @@ from scipy import sparse
 from ..checks import brief, check_kind
 from ..labels import as_label, check_storable, is_missing
 
-# %% ../../nbs/8_internals/201_graph.ipynb #fabcbd43
+# %% ../../nbs/8_internals/201_graph.ipynb #40e9ff04
 def _if_varied(chances: sparse.csr_array) -> sparse.csr_array | None:
     return chances if chances.nnz > chances.shape[0] else None
 
@@ -108,12 +108,16 @@ class Transitions:
         order = self.tails.argsort(kind="stable")
         return self.select(order[((self.tails != self.heads) & (self.costs < inf))[order]])
 
+    def by_result(self) -> "Transitions":
+        "A sure action for each result of each action, at the cost of the tries that it takes on average."
+        chances = self.chances.tocoo()
+        tails, costs = self.tails[chances.row], self.costs[chances.row] / chances.data
+        return Transitions(self.nodes, tails, chances.col.astype(np.intp), costs, None, self.directed).tidy()
+
     def to_networkx(self) -> nx.Graph:
         "The nodes and edges, without costs or action labels."
         graph = nx.empty_graph(self.nodes, nx.DiGraph if self.directed else nx.Graph)
-        actions, heads = self.chances.tocoo().coords
-        ends = zip(self.tails[actions].tolist(), heads.tolist(), strict=True)
-        graph.add_edges_from((self.nodes[i], self.nodes[j]) for i, j in ends if i != j)
+        graph.add_edges_from(self.by_result().edges())
         return graph
 
     def __repr__(self) -> str:
@@ -245,7 +249,7 @@ def from_networkx(graph: nx.Graph, weight: Weight = None, action: Hashable = Non
     check_storable(result.actions, "the actions")
     return result.tidy()
 
-# %% ../../nbs/8_internals/201_graph.ipynb #68b8f35c
+# %% ../../nbs/8_internals/201_graph.ipynb #90eca101
 class Arrow(NamedTuple):
     "One action, with the chance of each node to which it may lead."
 
@@ -307,12 +311,8 @@ def splice(graph: Transitions, nodes: tuple[Any, ...], arrows: dict[int, list[Ar
         entries = [range(old.indptr[run.start], old.indptr[run.stop]) for run in runs]
         sizes = column(np.diff(old.indptr), lambda a: [len(a.results)])
         chances = column(old.data, lambda a: map(a.results.get, sorted(a.results)), entries)
-        rows = (
-            chances,
-            column(old.indices, lambda a: sorted(a.results), entries),
-            np.append(0, sizes.cumsum()),
-        )
-        outcomes = _if_varied(sparse.csr_array(rows, shape=(len(tails), len(nodes))))
+        ends, starts = column(old.indices, lambda a: sorted(a.results), entries), np.append(0, sizes.cumsum())
+        outcomes = _if_varied(sparse.csr_array((chances, ends, starts), shape=(len(tails), len(nodes))))
     return Transitions(nodes, tails, heads, costs, tuple(names), True, outcomes)
 
 

@@ -30,7 +30,7 @@ from hdcml.orchestration.modules import (
     check_labels,
 )
 
-# %% ../../nbs/8_internals/413_assembly.ipynb #32edb37c
+# %% ../../nbs/8_internals/413_assembly.ipynb #8c546d85
 OwnMoves: TypeAlias = dict[tuple[int, int], float]  # the cost of each, by the numbers of two stops
 
 
@@ -43,11 +43,10 @@ def own_moves(module: Module, travel_costs: bool) -> OwnMoves:
     "The moves that `module` can make from one of its stops to another."
     moves: OwnMoves = {}
     if (stops := named_stops(module)) is None:
-        graph, chances = module.cml.graph, module.cml.graph.chances.tocoo()
-        tails, costs = graph.tails[chances.row], graph.costs[chances.row] / chances.data
-        for i, j, cost in zip(tails.tolist(), chances.col.tolist(), costs.tolist(), strict=True):
+        sure = module.cml.graph.by_result()
+        for i, j, cost in zip(sure.tails.tolist(), sure.heads.tolist(), sure.costs.tolist(), strict=True):
             moves[i, j] = min(cost, moves.get((i, j), cost))
-        return {(i, j): cost for (i, j), cost in moves.items() if i != j}
+        return moves
     for j, i in permutations(range(len(stops)), 2):  # goal by goal, since a CML keeps its recent goals
         with suppress(PlanningError):
             plan = module.cml.plan(module.node(stops[i]), module.node(stops[j]))
@@ -150,7 +149,7 @@ def assemble(
     system.stepwise = frozenset(name for name, module in read.items() if named_stops(module) is None)
     return system
 
-# %% ../../nbs/8_internals/413_assembly.ipynb #7894b613
+# %% ../../nbs/8_internals/413_assembly.ipynb #3d3c33bd
 # Reference
 from ..docstrings import explain
 
@@ -161,7 +160,7 @@ explain(
     allowed_move="`allowed_move(before, after)` says the same of a move between two allowed configurations.",
     travel_costs="A move between named stops costs what the module's own plan does. By default it costs 1.",
     rule="The rule of the top CML.",
-    Returns="The hierarchy.",
+    Returns={"CompositeHierarchy": "The hierarchy."},
     Raises={
         ValueError: "If nothing is allowed, the system is too large, or `d` differs or is too small.",
         TypeError: "If a module is no CML or hierarchy, or a rule is no function.",

@@ -19,10 +19,8 @@ from ..cml.inputs import calculate_map
 from ..cml.module import CML
 from ..cml.plans import PlanningError
 
-# %% ../../nbs/8_internals/401_detours.ipynb #a197a526
+# %% ../../nbs/8_internals/401_detours.ipynb #fb95d579
 Costs: TypeAlias = tuple[tuple[int, float], ...]  # the number of a node, and what it costs to use it
-
-
 _LAST_FUNNEL: WeakKeyDictionary[Transitions, tuple[tuple, CML]] = WeakKeyDictionary()
 
 
@@ -30,10 +28,10 @@ def _funnel(graph: Transitions, starts: Costs, goals: Costs, d: int, rule: str) 
     "A CML on the numbers of `graph`, in which n leads to the `starts` and the `goals` lead to n + 1."
     if (last := _LAST_FUNNEL.get(graph)) and last[0] == (starts, goals, rule):
         return last[1]  # a hierarchy that is called move by move asks for the same goals each time
-    n, unit = graph.n, graph.costs.max(initial=0) or 1
+    n, sure, unit = graph.n, graph.by_result(), graph.costs.max(initial=0) or 1
     added = np.array([(n, i, c) for i, c in starts] + [(i, n + 1, c) for i, c in goals]).T
-    tails, heads = np.hstack([[graph.tails, graph.heads], added[:2].astype(int)])
-    wider = Transitions(tuple(range(n + 2)), tails, heads, np.r_[graph.costs, added[2] + unit], None, True)
+    tails, heads = np.hstack([[sure.tails, sure.heads], added[:2].astype(int)])
+    wider = Transitions(tuple(range(n + 2)), tails, heads, np.r_[sure.costs, added[2] + unit], None, True)
     funnel = CML(calculate_map(wider.tidy(), d, None, 0), rule)
     _LAST_FUNNEL[graph] = (starts, goals, rule), funnel
     return funnel
