@@ -76,7 +76,7 @@ def as_choice(value: object, name: str, options: Collection[str]) -> str:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {brief(value)}")
     return value
 
-# %% ../nbs/8_internals/101_checks.ipynb #25295d54
+# %% ../nbs/8_internals/101_checks.ipynb #c4424017
 MAX_DIMENSION = 10_000_000
 MAX_BYTES = 4 * 2**30
 
@@ -89,10 +89,8 @@ def as_dimension(d: object) -> int:
 def check_size(n_bytes: float, what: str, remedy: str) -> None:
     "Refuse to build `what` if it would take more than `MAX_BYTES`."
     if n_bytes > MAX_BYTES:
-        size = brief(int(n_bytes // 2**30))
-        raise ValueError(
-            f"{what} would take over {size} GiB, and the limit is {MAX_BYTES >> 30} GiB; {remedy}"
-        )
+        size, limit = brief(int(n_bytes // 2**30)), MAX_BYTES >> 30
+        raise ValueError(f"{what} would take over {size} GiB, and the limit is {limit} GiB; {remedy}")
 
 # %% ../nbs/8_internals/101_checks.ipynb #87d93389
 Seed: TypeAlias = "int | np.integer | np.random.SeedSequence | np.random.Generator | None"

@@ -52,7 +52,7 @@ def with_guesses(graph: Transitions, geometry: Geometry, experience: Experience)
                 guesses[node].append(Arrow(node, {int(arrivals[node, j]): 1.0}, cost, label))
     return splice(graph, graph.nodes, {i: arrows_at(graph, i) + new for i, new in guesses.items()})
 
-# %% ../../nbs/8_internals/220_shared.ipynb #b1a7e982
+# %% ../../nbs/8_internals/220_shared.ipynb #a8dd3ea8
 MAX_SHARED_ACTIONS = 256  # the geometry has a number for each of them at every node and move
 
 
@@ -63,9 +63,8 @@ def check_shared(labels: int, nodes: int, d: int) -> None:
             f"there are {labels:,} different actions, and at most {MAX_SHARED_ACTIONS} can be shared; "
             "name them by what they do, such as 'north', or leave shared_actions out"
         )
-    check_size(
-        32 * labels * (labels * nodes + d), "this map", "use fewer actions, or leave shared_actions out"
-    )
+    size = 32 * labels * (labels * nodes + d)
+    check_size(size, "this map", "use fewer actions, or leave shared_actions out")
 
 
 def first_geometry(graph: Transitions, d: int, seed: int) -> Geometry:
@@ -90,7 +89,7 @@ def next_geometry(old: Geometry, graph: Transitions, seed: int) -> Geometry:
             break
     return geometry
 
-# %% ../../nbs/8_internals/220_shared.ipynb #1389d740
+# %% ../../nbs/8_internals/220_shared.ipynb #f2009310
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SharedMap(CognitiveMap):
     "A map on which an action label has one vector everywhere. `states` are only the nodes' addresses."
@@ -176,10 +175,8 @@ class SharedMap(CognitiveMap):
         "The map whose `to_data()` is in `data`, on the graph and the states of `plain`."
         graph, d, labels = plain.graph, plain.states.d, tuple(data["shared_actions"])
         vectors = _as_field(data, "shared_vectors", (len(labels), d))
-        roots, counts = (
-            _as_field(data, "roots", (graph.n,)),
-            _as_field(data, "counts", (graph.n, len(labels))),
-        )
+        roots = _as_field(data, "roots", (graph.n,))
+        counts = _as_field(data, "counts", (graph.n, len(labels)))
         if not (np.isin(roots, range(graph.n)).all() and set(graph.names) <= set(labels)):
             raise ValueError("roots must be numbers of states, and shared_actions must name every action")
         made = cls.of(graph, plain.states, Geometry(labels, vectors, roots.astype(int), counts))

@@ -94,7 +94,7 @@ def stream_hanoi(
     moves, via = shorter_way(stack.planner, start, goal)
     return (move for move, _ in _play(stack, [start, via, goal], moves, progress))
 
-# %% ../../nbs/8_internals/411_stacked_hanoi.ipynb #8dbb1865
+# %% ../../nbs/8_internals/411_stacked_hanoi.ipynb #72d64326
 MAX_LIST_BYTES = 2**29
 
 
@@ -107,10 +107,9 @@ def stacked_states(
     stack = hanoi_stack(len(start), d=d, rule=rule, rng=rng)
     moves, via = shorter_way(stack.planner, start, goal)
     if moves * (64 + 8 * len(start)) > MAX_LIST_BYTES:  # a tuple and its place in the list
-        fault = (
-            f"these {len(start)} rings take {moves:,} moves, whose states exceed {MAX_LIST_BYTES >> 20} MiB"
-        )
-        raise ValueError(f"{fault}; use stream_hanoi, which yields the moves one at a time")
+        fault = f"these {len(start)} rings take {moves:,} moves, whose states exceed"
+        remedy = "use stream_hanoi, which yields the moves one at a time"
+        raise ValueError(f"{fault} {MAX_LIST_BYTES >> 20} MiB; {remedy}")
     return [start, *(state for _, state in _play(stack, [start, via, goal], moves, progress))]
 
 # %% ../../nbs/8_internals/411_stacked_hanoi.ipynb #b33c5905

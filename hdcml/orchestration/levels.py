@@ -41,7 +41,7 @@ def as_levels(levels: Sequence[Level]) -> list[Level]:
         copies.append(Level(table, as_configuration(as_dict(level.clearance, "clearance", "{(a, b): node}"))))
     return copies
 
-# %% ../../nbs/8_internals/410_levels.ipynb #309ff6ab
+# %% ../../nbs/8_internals/410_levels.ipynb #d02a6984
 PLANNER = "planner"
 
 
@@ -50,9 +50,8 @@ def waiting_table(level: Level, moves: Collection[tuple]) -> dict[Hashable, Conf
     table: dict[Hashable, Configuration] = {frozenset(move): {} for move in moves}
     for move, node in level.clearance.items():
         if not (isinstance(move, tuple) and len(move) == 2 and frozenset(move) in table):
-            raise KeyError(
-                f"{brief(move)} is no move of the planner; use pairs like {brief(list(moves)[:2])}"
-            )
+            examples = brief(list(moves)[:2])
+            raise KeyError(f"{brief(move)} is no move of the planner; use pairs like {examples}")
         if table[frozenset(move)].setdefault(PLANNER, node) != node:
             raise ValueError(f"{brief(move)} and its reverse have different clearances; give them one")
     return table
