@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DARK', 'TILE_WIDTH', 'perceive', 'Recolored', 'tile_encoder', 'cut_tiles', 'FirstPerson']
 
-# %% ../nbs/8_internals/707_minigrid.ipynb #baf6d0f0
+# %% ../nbs/8_internals/707_minigrid.ipynb #89d66a2a
 from collections.abc import Hashable, Mapping
 from functools import cache, lru_cache
 from itertools import product
@@ -15,7 +15,7 @@ import numpy as np
 
 from .agent.chart import Chart, grid_moves, grid_places
 from .agent.episodes import Observer, Watch
-from .agent.scenes import Frame, Scene, Thing
+from .agent.scenes import Frame, Scene, Thing, Things, as_thing, unchecked_scene
 from .checks import as_count, as_dimension, as_vectors, brief, require
 from .senses.features import FeatureEncoder
 from .senses.prototypes import Prototypes
@@ -36,10 +36,17 @@ def _grid_frame(width: int, height: int) -> Frame:
     moves = {pose: {name: to for name, to in grid_moves(pose).items() if to in places} for pose in poses}
     return Frame(("front", "hand"), places, moves, incidental=("color",))
 
-# %% ../nbs/8_internals/707_minigrid.ipynb #95030b50
-def _describe(obj: Any, otherwise: str) -> dict[str, str]:
-    if obj is None:
-        return {"type": otherwise}
+# %% ../nbs/8_internals/707_minigrid.ipynb #8907762a
+_EMPTY, _NOTHING = (("type", "empty"),), (("type", "nothing"),)
+
+
+@lru_cache(maxsize=8)
+def _bare_grid(width: int, height: int) -> Things:
+    things: Things = {(x, y): _EMPTY for y in range(height) for x in range(width)}
+    return things | {"hand": _NOTHING}
+
+
+def _describe(obj: Any) -> dict[str, str]:
     thing = {"type": obj.type, "color": obj.color}
     if obj.type == "door":
         thing["state"] = "open" if obj.is_open else "locked" if obj.is_locked else "closed"
@@ -53,10 +60,13 @@ def perceive(env: gym.Env) -> Scene:
         raise TypeError(f"perceive needs a MiniGrid environment from gymnasium.make, not {brief(env)}")
     if world.agent_pos is None:
         raise ValueError("the environment has no layout yet; call env.reset() first")
-    width, height = world.grid.width, world.grid.height
-    cells = {(i % width, i // width): _describe(obj, "empty") for i, obj in enumerate(world.grid.grid)}
-    pose = (*world.agent_pos, world.agent_dir)
-    return Scene({**cells, "hand": _describe(world.carrying, "nothing")}, pose, _grid_frame(width, height))
+    size, pose = (world.grid.width, world.grid.height), tuple(map(int, (*world.agent_pos, world.agent_dir)))
+    bare, frame = _bare_grid(*size), _grid_frame(*size)
+    if pose not in frame.places:
+        raise ValueError(f"the agent at {pose} faces out of the grid; give the level a wall all round")
+    objects = zip(bare, [*world.grid.grid, world.carrying], strict=True)
+    things = {place: as_thing(_describe(obj), place) for place, obj in objects if obj is not None}
+    return unchecked_scene(bare | things, pose, frame)
 
 # %% ../nbs/8_internals/707_minigrid.ipynb #82e828c6
 class Recolored(gym.Wrapper):
@@ -71,10 +81,7 @@ class Recolored(gym.Wrapper):
             obj.color = paint[obj.color]
         return world.gen_obs(), info
 
-# %% ../nbs/8_internals/707_minigrid.ipynb #186b295f
-_EMPTY, _NOTHING = (("type", "empty"),), (("type", "nothing"),)
-
-
+# %% ../nbs/8_internals/707_minigrid.ipynb #2825a4b3
 @cache
 def _decode(kind: int, color: int, state: int) -> Thing | None:
     if (name := IDX_TO_OBJECT.get(kind, "agent")) == "agent" or color not in IDX_TO_COLOR:
@@ -117,7 +124,7 @@ def _read_pixels(tiles: np.ndarray, known: Prototypes, learning: bool, d: int) -
         window[i] = (("type", match.label if match else known.name(vector) if learning else "something new"),)
     return window
 
-# %% ../nbs/8_internals/707_minigrid.ipynb #65be3914
+# %% ../nbs/8_internals/707_minigrid.ipynb #cfa647ba
 class FirstPerson(Observer):
     "Sees MiniGrid only through its observations: the partial view or its pixels, the direction, the mission."
 
@@ -132,10 +139,9 @@ class FirstPerson(Observer):
             raise TypeError(f"FirstPerson needs {wanted}, not {brief(observation)}; leave out ImgObsWrapper")
         image = as_vectors(observation["image"], "the image", 3, ndim=3)
         if len(image) != image.shape[1] or len(image) % self.view_size:
+            fault = f"an image of shape {image.shape} is not {self.view_size} tiles square"
             remedy = "use the partial view or RGBImgPartialObsWrapper, and give FirstPerson its view_size"
-            raise ValueError(
-                f"an image of shape {image.shape} is not {self.view_size} tiles square; {remedy}"
-            )
+            raise ValueError(f"{fault}; {remedy}")
         return image
 
     def begin(self, prototypes: Prototypes, learning: bool) -> Watch:

@@ -79,7 +79,7 @@ def read_mission(mission: str) -> Stages:
     understood = all(map(all, stages)) and sum(sizes) <= MAX_PROGRAMS and max(sizes) <= MAX_AT_ONCE
     return [[*filter(None, stage)] for stage in stages] if understood else []
 
-# %% ../../nbs/8_internals/712_missions.ipynb #07db4b01
+# %% ../../nbs/8_internals/712_missions.ipynb #cadbdf52
 HEADINGS = ((1, 0), (0, 1), (-1, 0), (0, -1))
 
 
@@ -112,10 +112,11 @@ class Bearings:
 
     def noted(self, things: Things) -> Things:
         "The `things` with their notes. The room is whatever can be reached without passing a wall or a door."
-        room = [self.start[:2]]
+        room, outside = [self.start[:2]], things.keys() - {self.start[:2]}
         for cell in room:
             if dict(things.get(cell, ())).get("type") not in ("wall", "door"):
-                room += [near for near in beside(cell) if near in things and near not in room]
+                room += (found := [near for near in beside(cell) if near in outside])
+                outside.difference_update(found)
         self.notes = {cell: self._sides(cell) for cell in room if cell not in self.notes} | self.notes
         objects = [place for place in self.notes if dict(things.get(place, ())).get("type") in OBJECTS]
         return things | {place: self.notes[place] + things[place] for place in objects}

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Thing', 'Things', 'View', 'UNSEEN', 'PLAIN', 'COMPARISON', 'INCIDENTAL', 'Context', 'Result', 'REPLACED', 'ASPECTS',
-           'Frame', 'Scene', 'Fact', 'context_of', 'result_of', 'aspect_of', 'part_of', 'sources_of', 'apply_result',
-           'as_result', 'check_result', 'name_thing', 'tell']
+           'as_thing', 'Frame', 'Scene', 'unchecked_scene', 'Fact', 'context_of', 'result_of', 'aspect_of', 'part_of',
+           'sources_of', 'apply_result', 'as_result', 'check_result', 'name_thing', 'tell']
 
 # %% ../../nbs/8_internals/701_scenes.ipynb #63142b86
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -17,7 +17,7 @@ from ..checks import brief, check_kind
 from ..labels import as_label, is_missing
 from ..schemas.objects import freeze, has_fraction
 
-# %% ../../nbs/8_internals/701_scenes.ipynb #54e36cdf
+# %% ../../nbs/8_internals/701_scenes.ipynb #f0407eeb
 Thing: TypeAlias = tuple[tuple[str, Hashable], ...]
 Things: TypeAlias = dict[Hashable, Thing]
 View: TypeAlias = tuple[Thing, ...]
@@ -32,7 +32,8 @@ def _sorted_pairs(**attributes: Hashable) -> Thing:
     return tuple(sorted(plain.items()))
 
 
-def _as_thing(thing: Any, place: Hashable) -> Thing:
+def as_thing(thing: Any, place: Hashable) -> Thing:
+    "A flat mapping as sorted pairs. `place` is for the error message."
     try:
         is_pairs = type(thing) is tuple and all(type(pair) is tuple and len(pair) == 2 for pair in thing)
         pairs = thing if is_pairs else thing.items()
@@ -91,7 +92,7 @@ class Frame:
         "The thing in each slot."
         return tuple([things.get(place, UNSEEN) for place in self.places[pose]])
 
-# %% ../../nbs/8_internals/701_scenes.ipynb #9994f6c9
+# %% ../../nbs/8_internals/701_scenes.ipynb #f9231a96
 class Scene:
     "One observation: the `things` by place, and the agent's `pose` in a `frame`. By default all is in view."
 
@@ -100,7 +101,7 @@ class Scene:
     def __init__(self, things: Mapping, pose: Hashable = "here", frame: Frame | None = None) -> None:
         check_kind(things, "things", Mapping, "a mapping of things by place")
         check_kind(frame, "frame", Frame | None, "a Frame")
-        self.things: Things = {place: _as_thing(thing, place) for place, thing in things.items()}
+        self.things: Things = {place: as_thing(thing, place) for place, thing in things.items()}
         self.pose, self.frame = as_label(pose), frame or Frame(sorted(things, key=str))
         if self.pose not in self.frame.places:
             raise ValueError(f"the frame has no pose {brief(pose)}; use one of {brief([*self.frame.places])}")
@@ -111,6 +112,13 @@ class Scene:
     def __repr__(self) -> str:
         seen = [f"{slot}={dict(thing)}" for slot, thing in zip(self.frame.slots, self.view, strict=True)]
         return f"Scene({len(self.things)} things, pose={self.pose!r}, {', '.join(seen)})"
+
+# %% ../../nbs/8_internals/701_scenes.ipynb #31fbfb47
+def unchecked_scene(things: Things, pose: Hashable, frame: Frame, mission: str = "") -> Scene:
+    "A scene that takes over `things`, which must be as `as_thing` gives them."
+    scene = Scene.__new__(Scene)
+    vars(scene).update(things=things, pose=pose, frame=frame, mission=mission, view=frame.view(things, pose))
+    return scene
 
 # %% ../../nbs/8_internals/701_scenes.ipynb #93cbf994
 PLAIN, COMPARISON, INCIDENTAL = range(3)
@@ -141,10 +149,8 @@ def context_of(view: View, frame: Frame) -> Context:
             facts.append(Fact(f"{a}.{name} vs {b}.{name}", verdict, COMPARISON))
     return tuple(facts)
 
-# %% ../../nbs/8_internals/701_scenes.ipynb #1185ca6e
+# %% ../../nbs/8_internals/701_scenes.ipynb #fc44f260
 Result: TypeAlias = tuple[tuple[str, Any], ...]
-
-
 REPLACED = "something else"
 
 
@@ -205,12 +211,12 @@ def apply_result(result: Result, view: View, slots: Sequence[str]) -> View:
             after[slot] = UNSEEN
     return tuple(after.values())
 
-# %% ../../nbs/8_internals/701_scenes.ipynb #83e9a4e8
+# %% ../../nbs/8_internals/701_scenes.ipynb #214177e7
 def as_result(result: Mapping[str, Any] | None) -> Result:
     "A schema's `result`, in the form that `result_of` gives."
     check_kind(result, "the result of an agent's schema", Mapping | None, "like {'slot.attribute': value}")
     entries = dict(result or {})
-    values = dict(_as_thing({key: entries[key] for key in entries if key != "cost"}, "a schema's result"))
+    values = dict(as_thing({key: entries[key] for key in entries if key != "cost"}, "a schema's result"))
     return tuple((key, values.get(key) if "." in key else entries[key]) for key in sorted(entries))
 
 
@@ -218,12 +224,8 @@ def check_result(result: Result, slots: Sequence[str]) -> None:
     "Refuse a `result` that cannot come about among these `slots`."
     allowed = {slot: [REPLACED, *(f"from {other}" for other in slots)] for slot in slots}
     allowed["outcome"], attributes = ["success", "failure"], tuple(f"{slot}." for slot in slots)
-    for key, value in result:
-        if (
-            key not in ("pose", "cost")
-            and value not in allowed.get(key, ())
-            and not key.startswith(attributes)
-        ):
+    for key, value in part_of(result, "things", "outcome"):
+        if value not in allowed.get(key, ()) and not key.startswith(attributes):
             forms = "'slot.attribute': value, 'slot': 'from other slot', 'pose': move or 'outcome': 'success'"
             raise ValueError(f"cannot imagine {key!r}: {brief(value)} in {slots}; write {forms}")
 
@@ -248,7 +250,7 @@ def tell(result: Result, view: View, frame: Frame) -> str:
     phrases += [entries["outcome"] + next(iter(which.values()), "")] if "outcome" in entries else []
     return ", ".join(phrases or [f"{key} goes away" for key in entries]) or "no change"
 
-# %% ../../nbs/8_internals/701_scenes.ipynb #cdc7e8c7
+# %% ../../nbs/8_internals/701_scenes.ipynb #09ba31be
 # Reference
 from ..docstrings import explain
 
@@ -264,7 +266,10 @@ explain(
     {0: {'out': 1}, 1: {}}""",
 )
 explain(
-    Frame.view, things="The things by place.", pose="A pose of this frame.", Returns="A thing for each slot."
+    Frame.view,
+    things="The things by place.",
+    pose="A pose of this frame.",
+    Returns={"tuple[tuple, ...]": "The thing in each slot, as sorted (name, value) pairs."},
 )
 explain(
     Scene,
