@@ -65,7 +65,7 @@ def _reset(env: Any, seed: int | None) -> Any:
     actions_of(env)
     return answer[0] if isinstance(answer := env.reset(seed=seed), tuple) else answer
 
-# %% ../../nbs/8_internals/715_schema_agent.ipynb #1b5cbd26
+# %% ../../nbs/8_internals/715_schema_agent.ipynb #470ce19d
 CONTEXT_DIMENSION = 8192
 SAME_THING = 0.5  # the similarity from which two views are of one thing: at most one width apart
 LEARNING_SEEDS = 2**30, 2**31  # so that an ordinary seed for `run` was never used in learning
@@ -99,7 +99,7 @@ class SchemaAgent:
 
     @property
     def history(self) -> "pd.DataFrame":
-        "The record of learning, with a row for each episode."
+        "The record of learning: a row for each episode, with its steps, reward, success and schemas."
         import pandas as pd
 
         return pd.DataFrame(self._mind.lessons, columns=Lesson._fields).rename_axis("episode")
@@ -198,7 +198,7 @@ class SchemaAgent:
     def __repr__(self) -> str:
         return f"SchemaAgent with {len(self.memory)} schemas"
 
-# %% ../../nbs/8_internals/715_schema_agent.ipynb #6c50b744
+# %% ../../nbs/8_internals/715_schema_agent.ipynb #f71bb36a
 # Reference
 from ..docstrings import explain
 
@@ -216,11 +216,7 @@ explain(
     perceive="A function from the environment to a `Scene`, or an observer such as `minigrid.FirstPerson()`.",
     memory="Schemas to start from. Learning changes this memory in place.",
     noise="Read contexts from hypervectors that have this fraction of their signs flipped, up to 0.49.",
-    Attributes={
-        "memory": "The `SchemaMemory`.",
-        "prototypes": "The `Prototypes` that it has formed from pixels.",
-        "history": "A DataFrame with the columns steps, reward, success and schemas, by episode of learning.",
-    },
+    Attributes={"prototypes": "The `Prototypes` that it has formed from pixels."},
     Raises={
         TypeError: "If `perceive` or `memory` is of the wrong kind.",
         ValueError: "If `noise` is out of range.",

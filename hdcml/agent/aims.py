@@ -41,15 +41,14 @@ def winning(model: WorldModel) -> Aim:
 
     return Aim("reach the reward", cache(actions), lambda view: model.ending(view) == "success", wary=False)
 
-# %% ../../nbs/8_internals/711_aims.ipynb #1a7dc6a7
+# %% ../../nbs/8_internals/711_aims.ipynb #33d43cf1
 def as_conditions(goal: Any, frame: Frame) -> SchemaMemory:
     "The conditions that a user states, as a memory of one schema that applies wherever they hold."
     check_kind(goal, "goal", Mapping, "conditions such as {'hand.type': 'key'}, or a mission in words")
     forms = tuple(f"{slot}." for slot in frame.slots)
     if not goal or any(not isinstance(name, str) or not name.startswith(forms) for name in goal):
-        raise ValueError(
-            f"a goal names attributes as 'slot.attribute' in {frame.slots}, unlike {brief(goal)}"
-        )
+        wanted = f"names attributes as 'slot.attribute' in {frame.slots}"
+        raise ValueError(f"a goal {wanted}, unlike {brief(goal)}")
     return SchemaMemory(schemas=[Schema(goal, "reach", None)])
 
 
@@ -62,7 +61,7 @@ def meeting(model: WorldModel, conditions: SchemaMemory) -> Aim:
 
     return Aim(f"reach {conditions[0].describe()}", arrived=cache(arrived))
 
-# %% ../../nbs/8_internals/711_aims.ipynb #e08558a7
+# %% ../../nbs/8_internals/711_aims.ipynb #be6ca046
 LOOKING = Aim("look at the unseen", arrived=lambda view: UNSEEN in view)
 
 
@@ -79,9 +78,8 @@ def revealing(model: WorldModel, needed: Callable[[Thing], bool]) -> Aim:
     "The aim of turning a thing into something else, unless it is `needed` as it is."
 
     def actions(view: View) -> list[int]:
-        changes = {
-            a: e.after for a, e in model.effects(view).items() if e.after and not (e.move or e.outcome)
-        }
+        effects = model.effects(view)
+        changes = {a: e.after for a, e in effects.items() if e.after and not (e.move or e.outcome)}
         lost = {action: view[after.index(UNSEEN)] for action, after in changes.items() if UNSEEN in after}
         return [action for action, thing in lost.items() if not needed(thing)]
 

@@ -239,7 +239,7 @@ class Attempt:
     def __repr__(self) -> str:
         return f"Attempt after {len(self._steps)} steps: {self._reason}"
 
-# %% ../../nbs/8_internals/714_attempts.ipynb #6e436d9b
+# %% ../../nbs/8_internals/714_attempts.ipynb #4dce790a
 # Reference
 from ..docstrings import explain
 
@@ -252,7 +252,7 @@ explain(
     reader="Passes contexts through noisy vectors, if the agent has noise.",
     goal="As for `SchemaAgent.run`.",
     learn="Whether the agent learns from this episode.",
-    Attributes={"scene": "The latest `Scene`.", "episode": "The `Episode` so far."},
+    Attributes={"scene": "The latest `Scene`."},
 )
 explain(
     Attempt.choose,

@@ -56,7 +56,7 @@ def _signature(situation: Situation, care: int, things: Things) -> Hashable:
         return pose, frozenset(change for change in changes.items() if things.get(change[0]) != change[1])
     return (pose, view, cleared) if care == BY_CLEARING else (pose, view)
 
-# %% ../../nbs/8_internals/705_imagination.ipynb #3a5b34f1
+# %% ../../nbs/8_internals/705_imagination.ipynb #53d3cc72
 def _steps(
     model: WorldModel, things: Things, here: Situation, aim: Aim, care: int, tools: Tools | None
 ) -> Iterator[tuple[int, Situation | None, float]]:
@@ -72,11 +72,8 @@ def _steps(
         yield action, None, effects[action].price if action in effects else 1
     for action, effect in effects.items():
         useful = effect.move or (effect.after and UNSEEN not in effect.after)
-        if (
-            not useful
-            or action in wanted
-            or not (there := successor(model, things, here, effect, tools or ()))
-        ):
+        there = useful and action not in wanted and successor(model, things, here, effect, tools or ())
+        if not there:
             continue
         ending = effect.outcome or model.ending(there.view)
         arrived = aim.arrived(there.view) and (not aim.where or aim.where(things, there.pose))

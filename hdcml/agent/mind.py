@@ -26,17 +26,13 @@ class Lesson(NamedTuple):
     success: bool
     schemas: int
 
-# %% ../../nbs/8_internals/713_mind.ipynb #147f2657
+# %% ../../nbs/8_internals/713_mind.ipynb #01d58a52
 class Mind:
     "All that an agent keeps from one episode to the next."
 
     def __init__(self, memory: SchemaMemory) -> None:
-        self.memory, self.learner, self.curiosity, self.lessons = (
-            memory,
-            Learner(),
-            Curiosity(),
-            list[Lesson](),
-        )
+        self.memory, self.learner, self.curiosity = memory, Learner(), Curiosity()
+        self.lessons: list[Lesson] = []
         self._beliefs: Beliefs | None = None
 
     def beliefs(self, reader: Reader, actions: range) -> Beliefs:
@@ -56,9 +52,8 @@ class Mind:
         "Learn from one trial, and say whether the schemas have changed. The `steady` aspects follow rules."
         learner, result = self.learner, self.learner.result(action, context, memo)
         surprise = part_of(result, *steady) != part_of(expected, *steady)
-        self.curiosity.count(
-            context, action, 1 / TRIALS_TO_CONFIRM if result and surprise else 1, bool(result)
-        )
+        weight = 1 / TRIALS_TO_CONFIRM if result and surprise else 1
+        self.curiosity.count(context, action, weight, bool(result))
         due = learner.record(action, context, memo, expected)
         if surprise and learner.notice_change(action, context, steady):
             self.curiosity = Curiosity()

@@ -75,7 +75,7 @@ def _began_to_differ(results: list[Result]) -> int | None:
             return len(earlier)
     return None
 
-# %% ../../nbs/8_internals/704_revision.ipynb #c1d635d7
+# %% ../../nbs/8_internals/704_revision.ipynb #5142de05
 TRIALS_PER_SURPRISE = 200
 
 
@@ -196,10 +196,8 @@ class Learner:
     def from_data(cls, memos: np.ndarray, rewards: np.ndarray, phrases: list[tuple], counts: tuple) -> Self:
         "The learner that `to_data` described."
         learner, (time, spread, trials, surprises) = cls(), counts
-        learner.time, learner.worth = (
-            as_count(time, "the time", 0),
-            Worth(spread=as_number(spread, "spread", 0)),
-        )
+        learner.time = as_count(time, "the time", 0)
+        learner.worth = Worth(spread=as_number(spread, "spread", 0))
         learner.trials, learner.surprises = Counter(trials), Counter(surprises)
         facts = cache(lambda row: tuple(starmap(Fact, phrases[row])))
         for (action, before, time, change, ended, after), reward in zip(memos.tolist(), rewards, strict=True):

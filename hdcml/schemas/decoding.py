@@ -33,7 +33,7 @@ def _unbind(encoder: SchemaEncoder, vector: np.ndarray, path: _Path) -> np.ndarr
         vector = permute(encoder.role(name, owner is Part.NEIGHBORS) * vector, -1)
     return vector
 
-# %% ../../nbs/8_internals/504_decoding.ipynb #e25688bd
+# %% ../../nbs/8_internals/504_decoding.ipynb #a91b42c0
 GHOST = 1 / 4
 
 
@@ -60,12 +60,9 @@ def _recognize(
     if not match or match.similarity < floor + ghost:
         return None
     if type(values[match.label]) is not np.ndarray:
-        negated = [
-            encoder.filler(None, v) for v in encoder.vocabulary.known(Part.NEGATED)[Part.NEGATED].values()
-        ]
-        traces = [
-            rivals.similarities(blurred) for rivals in (book, _book(range(len(negated)), negated, encoder.d))
-        ]
+        met = encoder.vocabulary.known(Part.NEGATED)[Part.NEGATED].values()
+        negated = _book(range(len(met)), [encoder.filler(None, value) for value in met], encoder.d)
+        traces = book.similarities(blurred), negated.similarities(blurred)
         return match if np.abs(np.concatenate(traces)).max() <= match.similarity + FLOAT32_ERROR else None
     apart = np.sqrt(2 - 2 * book.similarities(book[match.label]))
     unbeaten = match.similarity - book.similarities(blurred) <= apart * floor
@@ -85,7 +82,7 @@ def _number(levels: Levels, blurred: np.ndarray, ghost: float) -> Match | None:
         return None
     return Match(min(scale.high, scale.low + (scale.high - scale.low) * step / STEPS), float(scores[step]))
 
-# %% ../../nbs/8_internals/504_decoding.ipynb #1d366f75
+# %% ../../nbs/8_internals/504_decoding.ipynb #45a55afe
 _TRIES = 5  # known objects for each part; close relatives can outscore the true one
 
 
@@ -102,11 +99,8 @@ def _proposals(encoder: SchemaEncoder, unit: np.ndarray, parts: _Path) -> Iterat
     likely = {part: _likely(encoder, unit, part, _TRIES) for part in parts}
     yield {part: values[0] for part, values in likely.items() if values}
     yield from ({part: value} for part in parts for value in [*likely[part][1:], None])
-    names = [
-        name
-        for name in encoder.vocabulary.known()
-        if type(name) is not Part and not encoder.poses.point(name)
-    ]
+    known = encoder.vocabulary.known()
+    names = [name for name in known if type(name) is not Part and not encoder.poses.point(name)]
     for part, inner in ((p, _unbind(encoder, unit, (p,))) for p in parts if p is not Part.ACTION):
         yield {part: Frozen({name: value for name in names for value in _likely(encoder, inner, name, 1)})}
 

@@ -145,7 +145,7 @@ class _Shelf:
         self.hypervectors = VectorTables(lambda place: _hypervectors(pairs[rows[place]], encoder.poses))
         self.likenesses = VectorTables(lambda place: _likenesses(pairs[rows[place]], encoder))
 
-# %% ../../nbs/8_internals/506_schema_index.ipynb #d1310d7f
+# %% ../../nbs/8_internals/506_schema_index.ipynb #3d5957fb
 _FEW = 16  # so many candidates are verified in less time than a search of their vectors takes
 _UNBOUNDED = (math.inf,)
 
@@ -185,9 +185,8 @@ class SchemaIndex:
         bits = _scene_signature(seen, self.encoder, self._cells, True)
         with self._lock:
             actions = self._shelves.keys() & {seen[Part.ACTION]} if Part.ACTION in seen else self._shelves
-            found = [
-                (shelf, shelf.signatures.within(bits)) for shelf in map(self._shelves.__getitem__, actions)
-            ]
+            shelves = [self._shelves[action] for action in actions]
+            found = [(shelf, shelf.signatures.within(bits)) for shelf in shelves]
         for shelf, places in found:
             if len(places) > _FEW and (vectors := _hypervectors(seen, self.encoder.poses)):
                 gaps = _least_gaps(shelf.hypervectors, vectors, int(places[-1]) + 1, self._min_similarity)
@@ -234,7 +233,6 @@ class SchemaIndex:
         _, scores, _ = shelf.likenesses.search(Part.WHOLE, pair, n)
         places = np.flatnonzero(evidence > noise_floor(self.encoder.d, n))
         for score, tied in groupby(places[np.argsort(-scores[places])], scores.item):
-            rows = sorted(
-                (shelf.rows[place] for place in tied), key=lambda i: (self.schemas[i].reliability, i)
-            )
+            rows = [shelf.rows[place] for place in tied]
+            rows.sort(key=lambda row: (self.schemas[row].reliability, row))
             yield from ((row, min(score, 1)) for row in reversed(rows))

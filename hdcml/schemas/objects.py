@@ -59,7 +59,7 @@ def has_fraction(symbol: Hashable) -> bool:
     "Is `symbol` a number that is not whole, or a tuple with one in it?"
     return type(symbol) is float or (type(symbol) is tuple and any(map(has_fraction, symbol)))
 
-# %% ../../nbs/8_internals/501_objects.ipynb #451972a1
+# %% ../../nbs/8_internals/501_objects.ipynb #6d93e6be
 MIN_DIMENSION = 64
 MAX_FILLER_ENTRY = 1e6
 
@@ -71,10 +71,8 @@ def is_object(value: Any) -> bool:
 
 def _is_vector(value: Any) -> bool:
     if is_object(value):
-        unlabelled = (
-            len(value) >= MIN_DIMENSION and type(getattr(value, "index", None)).__name__ == "RangeIndex"
-        )
-        return unlabelled and value.dtype.kind in "iuf"
+        unlabelled = type(getattr(value, "index", None)).__name__ == "RangeIndex"
+        return unlabelled and len(value) >= MIN_DIMENSION and value.dtype.kind in "iuf"
     if isinstance(value, list) and len(value) >= MIN_DIMENSION:
         return all(isinstance(part, int | float | np.number) for part in value)
     return bool(getattr(value, "ndim", 0))
@@ -83,10 +81,7 @@ def _is_vector(value: Any) -> bool:
 def _as_vector(value: Any, name: object) -> np.ndarray:
     given = value.detach().cpu() if hasattr(value, "detach") else value  # a tensor
     array = as_vectors(given, f"the vector {brief(name)}")
-    if (
-        array.size < MIN_DIMENSION
-        or not -MAX_FILLER_ENTRY <= float(array.min()) <= float(array.max()) <= MAX_FILLER_ENTRY
-    ):
+    if array.size < MIN_DIMENSION or max(-float(array.min()), float(array.max())) > MAX_FILLER_ENTRY:
         return frozen(array.astype(float))
     return frozen(array.astype(np.int8 if (array == np.sign(array)).all() else np.float32))
 

@@ -31,7 +31,7 @@ def _space(d: int, seed: int, width: float, axes: int) -> FeatureEncoder:
     own_seed = int.from_bytes(hashed(8, seed, "pose", axes))
     return FeatureEncoder(d, width, scale=False, rng=own_seed).fit(np.zeros((1, axes)))
 
-# %% ../../nbs/8_internals/513_poses.ipynb #2bf06d4d
+# %% ../../nbs/8_internals/513_poses.ipynb #e9df3c37
 def _cheapest_assignment(costs: list[list[float]]) -> float:
     "The least total cost at which each row can have a column of its own."
     if not all(min(row, default=math.inf) < math.inf for row in costs):
@@ -42,9 +42,8 @@ def _cheapest_assignment(costs: list[list[float]]) -> float:
         rows, columns = linear_sum_assignment(costs)
     except ValueError:  # no assignment has a finite cost
         return math.inf
-    return (
-        sum(costs[i][j] for i, j in zip(rows, columns, strict=True)) if len(rows) == len(costs) else math.inf
-    )
+    total = sum(costs[i][j] for i, j in zip(rows, columns, strict=True))
+    return total if len(rows) == len(costs) else math.inf
 
 # %% ../../nbs/8_internals/513_poses.ipynb #cc6f6c64
 _EDGE = 1 + 1e-9  # a pose at exactly the tolerance is within it, however the subtraction rounds

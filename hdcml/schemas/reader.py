@@ -59,7 +59,7 @@ def _transform(sense: FeatureEncoder, name: Hashable, value: Any) -> np.ndarray:
         raise ValueError(f"{brief(name)} holds {len(vector)} samples; give the features of one")
     return vector.reshape(-1)
 
-# %% ../../nbs/8_internals/512_reader.ipynb #561df61f
+# %% ../../nbs/8_internals/512_reader.ipynb #7bb7892f
 ObjectUse: TypeAlias = Literal["any", "condition", "observation", "result"]
 
 
@@ -112,18 +112,16 @@ class AttributeReader:
                 raise TypeError(f"{brief(name)} is {value}; an observation gives the value that is there")
             for excluded in value.excluded - {None}:
                 if name in self.features and name not in self.prototypes:
-                    raise ValueError(
-                        f"{brief(name)} has features, which {value} cannot rule out; give it prototypes"
-                    )
+                    fault = f"{brief(name)} has features, which {value} cannot rule out"
+                    raise ValueError(f"{fault}; give it prototypes")
                 self._check(name, excluded, use)
         elif type(value) is np.ndarray:
             self._check_hypervector(name, value)
         elif name in self.scales:
             self.scales[name].check(value, use == "observation")
         elif has_fraction(value) and use != "result" and name is not Part.ACTION:
-            setting, form = (
-                ("features", "FeatureEncoder") if type(value) is tuple else ("ranges", "(low, high)")
-            )
+            is_tuple = type(value) is tuple
+            setting, form = ("features", "FeatureEncoder") if is_tuple else ("ranges", "(low, high)")
             remedy = f"give the encoder {setting}={{{brief(name)}: {form}}}"
             raise ValueError(f"{brief(name)} is {brief(value)}, a fraction with no range; {remedy}")
 
@@ -134,6 +132,5 @@ class AttributeReader:
                 f"{self.d}, a tuple for a symbol, or the encoder features={{{brief(name)}: FeatureEncoder}}"
             )
         if array.dtype == float:  # as `freeze` leaves it if its entries are large
-            raise ValueError(
-                f"{brief(name)} has entries beyond {MAX_FILLER_ENTRY:g}; scale it to about [-1, 1]"
-            )
+            fault = f"{brief(name)} has entries beyond {MAX_FILLER_ENTRY:g}"
+            raise ValueError(f"{fault}; scale it to about [-1, 1]")

@@ -42,7 +42,7 @@ def _as_digits(query: np.ndarray) -> np.ndarray:
         rest = (rest - digits[-1]) * 2 * _TOP
     return np.array(digits, np.int8)
 
-# %% ../../nbs/8_internals/514_vector_tables.ipynb #79c96b9c
+# %% ../../nbs/8_internals/514_vector_tables.ipynb #35a50a9c
 _PAGE = 512  # rows
 _Vectors: TypeAlias = Callable[[int], Iterable[tuple[Hashable, np.ndarray]]]  # a row's keys and vectors
 
@@ -75,9 +75,7 @@ class VectorTables:
 
     def __init__(self, vectors_of: _Vectors) -> None:
         self._vectors_of = vectors_of
-        self._pages: dict[
-            int, tuple[int, dict[Hashable, _Sheet]]
-        ] = {}  # by first row: the end, and the sheets
+        self._pages: dict[int, tuple[int, dict[Hashable, _Sheet]]] = {}  # first row: (end, sheets)
 
     def _page(self, start: int, stop: int) -> dict[Hashable, _Sheet]:
         end, sheets = self._pages.get(start, (start, {}))

@@ -92,7 +92,7 @@ def load(path: str | os.PathLike[str], *, allow_pickle: bool = False, **given: A
     with refusing(path):
         return _build(fields | given)
 
-# %% ../../nbs/8_internals/807_fields.ipynb #3ed031aa
+# %% ../../nbs/8_internals/807_fields.ipynb #ee891a9f
 # Reference
 from ..docstrings import explain
 
@@ -112,7 +112,7 @@ explain(
     allow_pickle="Open the file even if it holds values that only pickle could store. A pickle can run any "
     "code, so allow it only for a file that you trust.",
     given="What the object needs and a file does not hold: for an agent, its `perceive`.",
-    Returns="An object that behaves as the saved one did.",
+    Returns={"The type that was saved": "An object that behaves as the saved one did."},
     Raises={
         ValueError: "If the file is damaged or too new, or holds a pickle that was not allowed.",
         TypeError: "If something in `given` is missing or not needed.",
