@@ -139,6 +139,33 @@ def test_a_published_figure_and_ours_stand_together_on_a_phone(visit, path):
     expect(page.locator(":target")).to_contain_text(link.inner_text())
 
 
+# Scrolls a table to its end. Gives the two sides of its first row's name, and the end of that row.
+SCROLLED = """table => {
+    for (const box of [table, table.closest(".cell-output-display")]) box?.scrollTo(10000, 0);
+    const cells = [...table.tBodies[0].rows[0].cells].map(cell => cell.getBoundingClientRect());
+    return [cells[0].left, cells[0].right, cells.at(-1).right];
+}"""
+
+
+@pytest.mark.parametrize("path", PAGES)
+def test_tables_keep_their_row_names_in_view_on_a_phone(site, visit, path):
+    if parsed(site / path).select("main table"):
+        page = visit(path)
+        page.set_viewport_size(PHONE)
+        for table in page.locator("main table:visible").all():
+            left, right, end = table.evaluate(SCROLLED)
+            scrolls = table.evaluate("table => table.scrollLeft > 0")
+            assert left >= 0 and end <= PHONE["width"], table.inner_text()
+            assert not scrolls or right < 0.6 * PHONE["width"], table.inner_text()
+
+
+def test_tables_that_can_fit_a_phone_are_whole(visit):
+    page = visit("6_beyond/vectors.html")
+    page.set_viewport_size(PHONE)
+    rows = [row.bounding_box() for row in page.locator(".cell-output tbody tr").all()]
+    assert rows and all(row["x"] + row["width"] <= PHONE["width"] for row in rows)
+
+
 def test_every_section_of_the_sidebar_opens_by_keyboard(visit):
     page = visit("index.html")
     page.locator("#quarto-sidebar a.sidebar-link[href]").first.focus()
