@@ -193,7 +193,7 @@ def _as_owner(label: object) -> Hashable:
         check_storable(label, "the label")
     return label
 
-# %% ../../nbs/8_internals/603_prototypes.ipynb #b774b117
+# %% ../../nbs/8_internals/603_prototypes.ipynb #e1c396d5
 # Reference
 from ..docstrings import explain
 
@@ -213,7 +213,6 @@ explain(
     Prototypes,
     threshold="A vector less similar than this to every example is new. By default it is the noise floor. "
     "At 0.5 it is one `width` of a `FeatureEncoder`, and at −1 nothing is new.",
-    Attributes={"labels": "The labels, oldest first.", "d": "The dimension, or None while it is empty."},
     Raises={ValueError: "If `threshold` is not from −1 to 1."},
     Examples="""
     >>> cup, key = hd.random_vectors(2, rng=0)
@@ -235,14 +234,14 @@ explain(Prototypes.cleanup_many, vectors="Of shape `(n, d)`.", Returns="One answ
 explain(
     Prototypes.name,
     vectors="Of shape `(d,)` or `(n, d)`.",
-    Returns="The label of one vector, or a list of labels for a batch.",
+    Returns={"Hashable | list[Hashable]": "The label of one vector, or a list of labels for a batch."},
     Raises={ValueError: f"If {_BAD_VECTORS}."},
 )
 explain(
     Prototypes.merge,
     other="Prototypes whose vectors come from the same fitted encoder. Equal labels mean one thing, except "
     "those that `name` made up: such a thing of `other` is recognised or named afresh.",
-    Returns="The merger. Neither of the two is changed.",
+    Returns="The merged prototypes. Neither of the two is changed.",
     Raises={ValueError: "If the dimensions differ.", TypeError: "If `other` is no `Prototypes`."},
 )
 explain(Prototypes.to_data, Returns="The arguments of `from_data`.")
