@@ -73,7 +73,7 @@ def _moments(x: np.ndarray) -> np.ndarray:
     third, fourth = np.vecdot(squares, x) / variance**1.5, np.vecdot(squares, squares) / variance**2
     return np.array([mean * d**0.5 / length, variance**0.5 / length, third * d**0.5, fourth * d - 3])
 
-# %% ../nbs/8_internals/104_stores.ipynb #b8bf81fe
+# %% ../nbs/8_internals/104_stores.ipynb #a1627588
 DIGITS = 24  # those of a float32
 FEW_QUERIES, FEW_ROWS = 16, 100  # with more queries or fewer rows, unpacking the store is the quicker way
 FEW_DIGITS = 4  # with no more digits than this, it never is
@@ -127,9 +127,8 @@ class BitStore:
     def extended(self, more: "BitStore") -> "BitStore":
         "These vectors and `more`. The full tiles are shared, so this costs one copy of the bits."
         store = BitStore.__new__(BitStore)
-        store.bits = np.frombuffer(b"".join([self.bits.data, more.bits.data]), np.uint8).reshape(
-            -1, more.bits.shape[1]
-        )
+        joined = np.frombuffer(b"".join([self.bits.data, more.bits.data]), np.uint8)
+        store.bits = joined.reshape(-1, more.bits.shape[1])
         store.n, store.d, store._inherited = self.n + more.n, self.d, self._tiles[:-1]
         return store
 

@@ -496,3 +496,12 @@ def test_a_copy_learns_on_its_own():
     other = copy.copy(cml).learn(("c", "go", "d"))
     cml.learn(("c", "go", "e"))
     assert (cml.outcomes("c", "go"), other.outcomes("c", "go")) == ({"e": 1}, {"d": 1})
+
+
+def test_a_rule_that_ignores_costs_refuses_to_learn_them():
+    cml = hd.CML.from_graph(nx.path_graph(3), rule="pinv", rng=0)
+    with pytest.raises(ValueError, match="'pinv' ignores the steps' costs"):
+        cml.learn((0, "jump", 2, 50))
+    assert cml.plan(0, 2).nodes == [0, 1, 2]
+    assert cml.with_rule(None).learn((0, "jump", 2, 50)).plan(0, 2).cost == 2
+    assert cml.learn((0, "jump", 2, 1)).plan(0, 2).actions == ["jump"]

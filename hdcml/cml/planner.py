@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CACHED_NUMBERS', 'MAX_CACHED_GOALS', 'ALMOST_ONE', 'Offered', 'MAX_OFFERED', 'AnyRule', 'Planner', 'MapLearner']
 
-# %% ../../nbs/8_internals/213_planner.ipynb #8e457757
+# %% ../../nbs/8_internals/213_planner.ipynb #ae70e199
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -25,7 +25,7 @@ from .inputs import Recognizer, States, edge_numbers, node_number
 from .learning import CognitiveMap
 from .planning import Chooser, Hebbian, LinearRule, Rule, follow
 from .plans import Plan, PlanningError, as_plan, failure
-from .rules import RuleLike, as_asked, check_fit, make_rule, rule_name
+from .rules import RuleLike, as_asked, check_fit, check_new_costs, make_rule, rule_name
 from .shared import SharedMap, check_shared
 from .tally import Experience
 from .teaching import Taught
@@ -104,7 +104,7 @@ class Planner:
                 break
         return round(float(ever if within is None else soon[start]), 7)
 
-# %% ../../nbs/8_internals/213_planner.ipynb #411e1155
+# %% ../../nbs/8_internals/213_planner.ipynb #7fae3d22
 Offered: TypeAlias = Iterable[Hashable] | Callable[[Any], Iterable[Hashable]] | None
 MAX_OFFERED = 1_000_000
 
@@ -139,6 +139,7 @@ class MapLearner:
             known = (self.map if newcomers and states is not None else self._map).states
             n, given = len(experience.nodes) + len(newcomers), new_states(known, newcomers, states)
             check_fit(type(self._planner.rule), n, known.d)
+            check_new_costs(self._planner.rule, {step[3] for step in steps} - {None})
             check_size(n * known.d * (1 / 8 if known.bipolar else 8), f"{n:,} states", "use a lower d")
             if isinstance(self._map, SharedMap):
                 labels = {*experience.names, *self._map.geometry.labels, *(step[1] for step in steps)}
@@ -189,9 +190,8 @@ class MapLearner:
         "The way to the nearest of the `actions` that has had fewer than so many `tries`."
         with self.lock:
             experience = self._counts()
-            listed = (
-                () if callable(actions) else _as_actions(experience.names if actions is None else actions)
-            )
+            offer = experience.names if actions is None else actions
+            listed = () if callable(offer) else _as_actions(offer)
 
             def rare(state: Hashable) -> list[Hashable]:
                 moves = experience.moves[experience.number[state]] if state in experience.number else {}

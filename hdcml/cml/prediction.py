@@ -16,10 +16,8 @@ from .graph import Arrow, Transitions, from_arrows
 from ..codebook import Codebook
 from ..kernels import blocks
 
-# %% ../../nbs/8_internals/205_prediction.ipynb #20aa86d3
-Rows: TypeAlias = (
-    np.ndarray | list[np.ndarray]
-)  # in a list, learning can replace a row without copying the rest
+# %% ../../nbs/8_internals/205_prediction.ipynb #90cc625a
+Rows: TypeAlias = np.ndarray | list[np.ndarray]  # in a list, learning replaces a row and copies no other
 NEAR_ENOUGH = 0.05
 
 

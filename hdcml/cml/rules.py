@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RULES', 'RuleLike', 'LARGEST_WEIGHT', 'MAX_PINV_NODES', 'MAX_DEFAULT_STAGES', 'Geodesic', 'find_rule', 'rule_name',
-           'check_costs', 'check_fit', 'make_rule', 'as_linear', 'with_readout', 'as_asked']
+           'check_costs', 'check_new_costs', 'check_fit', 'make_rule', 'as_linear', 'with_readout', 'as_asked']
 
 # %% ../../nbs/8_internals/210_rules.ipynb #1e736031
 from typing import TypeAlias
@@ -52,7 +52,7 @@ class Geodesic(Rule):
         tree = [action for action in map(self.chooser(goal), range(self.graph.n)) if action is not None]
         return np.isin(np.arange(self.graph.e), tree).astype(float)
 
-# %% ../../nbs/8_internals/210_rules.ipynb #3dd4b1a4
+# %% ../../nbs/8_internals/210_rules.ipynb #e0fd08d4
 RULES: dict[str, type[Rule]] = {
     "pinv": Pseudoinverse,
     "pinv-sign": SignedPseudoinverse,
@@ -81,13 +81,25 @@ def rule_name(kind: type[Rule]) -> str:
     return next((name for name, known in RULES.items() if known is kind), kind.__name__)
 
 
+def _ignores_costs(kind: type[Rule] | None) -> bool:
+    return kind is not None and issubclass(kind, LinearRule) and kind is not Taught
+
+
 def check_costs(rule: RuleLike, graph: Transitions) -> None:
     "Refuse a `rule` that would ignore the costs of `graph`."
     kind = find_rule(rule)
-    if kind and issubclass(kind, LinearRule) and kind is not Taught and not graph.equal_costs:
+    if kind and _ignores_costs(kind) and not graph.equal_costs:
         raise ValueError(
             f"rule={rule_name(kind)!r} ignores the costs in weight=; use the default rule, leave weight out, "
             "or call with_rule on a weighted CML to compare the rules"
+        )
+
+
+def check_new_costs(rule: Rule, costs: set[float | None]) -> None:
+    "Refuse steps whose `costs` would be the first that `rule` ignores."
+    if _ignores_costs(type(rule)) and rule.graph.equal_costs and len({*costs, *rule.graph.costs[:1]}) > 1:
+        raise ValueError(
+            f"rule={rule_name(type(rule))!r} ignores the steps' costs; leave them out, or use with_rule(None)"
         )
 
 

@@ -20,7 +20,7 @@ from .graph import MAX_COST, Arrow, Transitions, as_labels, from_arrows
 from .outcomes import ActionTally, Outcome
 from ..labels import check_storable
 
-# %% ../../nbs/8_internals/203_tally.ipynb #c3b8c348
+# %% ../../nbs/8_internals/203_tally.ipynb #6254daf6
 GIVEN_SUCCESSES = 15
 
 
@@ -44,9 +44,7 @@ class Experience:
         self.number = {node: i for i, node in enumerate(self.nodes)}
         self.moves: list[dict[Hashable, ActionTally]] = [{} for _ in self.nodes]
         self.names: dict[Hashable, None] = {}  # of the actions, but for those named after their own tail
-        self.before: dict[
-            int, dict[Hashable, ActionTally]
-        ] = {}  # the moves of changed nodes, as the map has them
+        self.before: dict[int, dict[Hashable, ActionTally]] = {}  # changed nodes, as the map has them
         self._measured = 0, 0  # the steps that led to measured states, and those that led to new ones
 
     @classmethod
@@ -56,9 +54,7 @@ class Experience:
         counts, tried = Counter(steps), dict[tuple[Any, Any], dict[int, Outcome]]()
         met = chain(as_labels(list(nodes), "a state"), chain.from_iterable(step[:3:2] for step in counts))
         if not (experience := cls(dict.fromkeys(met))).nodes:
-            raise ValueError(
-                "there are no (state, action, next state) triples; a CML needs at least one state"
-            )
+            raise ValueError("there are no (state, action, next state) triples; give at least one")
         for (state, action, after, cost), count in counts.items():
             outcomes, head = tried.setdefault((state, action), {}), experience.number[after]
             outcomes[head] = outcomes.get(head, Outcome()).seen(cost, count)

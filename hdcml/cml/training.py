@@ -74,16 +74,15 @@ def _sums(graph: Transitions, A: np.ndarray, rate: float) -> _Sums:
     balanced = rates.min() == rate and (arrivals == np.diff(graph.offsets)).all()
     return _Sums(B, arriving @ B.T, arriving @ A, None if balanced else B @ B.T, B @ A)
 
-# %% ../../nbs/8_internals/204_training.ipynb #d80c3f1f
+# %% ../../nbs/8_internals/204_training.ipynb #b5e96819
 TOLERANCE = 1e-4
 BLOCK_ENTRIES = 2**17  # half a megabyte; the quickest of the powers of two
 MAX_EPOCHS, MAX_LIFETIMES = 5000, 50  # slow actions get as long as it takes to forget their start 50 times
 
 
 def _most_epochs(regime: Regime) -> int:
-    return (
-        max(MAX_EPOCHS, int(MAX_LIFETIMES / regime.action_rate)) if regime.epochs is None else regime.epochs
-    )
+    enough = max(MAX_EPOCHS, int(MAX_LIFETIMES / regime.action_rate))
+    return enough if regime.epochs is None else regime.epochs
 
 
 def _learn_block(

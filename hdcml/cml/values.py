@@ -16,7 +16,7 @@ from scipy.sparse.linalg import SuperLU
 from .graph import Transitions
 from .potential import FLOOR, factorise, survey
 
-# %% ../../nbs/8_internals/209_values.ipynb #78e96184
+# %% ../../nbs/8_internals/209_values.ipynb #b1e780ba
 SWEEPS = 24  # about the time of one factorisation
 LEAST_GAIN = 0.4  # a correction must leave at most this share of the error, on average
 
@@ -48,17 +48,11 @@ class Bellman:
 
     def _factors(self, values: np.ndarray) -> SuperLU:
         "Those of (I − W)ᵀ for the policy that is best by `values`."
-        graph = self.graph
-        taken = np.flatnonzero(
-            (self.worth(values) >= self.sweep(values)[graph.tails]) & ~self.goals[graph.tails]
-        )
-        tails = graph.tails[taken]
-        counts = np.bincount(tails, minlength=graph.n)
-        rows = (
-            np.broadcast_to(self.discount, graph.e)[taken] / counts[tails],
-            taken,
-            np.append(0, counts.cumsum()),
-        )
+        graph, best = self.graph, self.worth(values) >= self.sweep(values)[self.graph.tails]
+        taken = np.flatnonzero(best & ~self.goals[graph.tails])
+        counts = np.bincount(tails := graph.tails[taken], minlength=graph.n)
+        shares = np.broadcast_to(self.discount, graph.e)[taken] / counts[tails]
+        rows = shares, taken, np.append(0, counts.cumsum())
         W = sparse.csr_array(rows, shape=(graph.n, graph.e)) @ graph.chances
         return factorise((sparse.eye_array(graph.n, format="csr") - W).T)
 
@@ -75,10 +69,8 @@ class Bellman:
         while (error := _error(values, swept := self.sweep(values))) < allowed and start.factors is not None:
             if error <= tolerance:
                 return Solved(values, start.factors, self)
-            values, allowed = (
-                values + start.factors.solve(swept - values, "T"),
-                min(allowed, 4 * error) * LEAST_GAIN,
-            )
+            values = values + start.factors.solve(swept - values, "T")
+            allowed = min(allowed, 4 * error) * LEAST_GAIN
         return Solved(values.clip(0), None, self)
 
     def solve(self, tolerance: float, start: Solved | None = None) -> Solved:

@@ -55,9 +55,9 @@ def default_width(z: np.ndarray) -> float:
     typical, nearest = np.sqrt([2 * squares.mean(), np.quantile(gaps.min(axis=1).clip(0), 0.99)])
     return float(peak * max(OF_TYPICAL * typical, OF_NEAREST * nearest))
 
-# %% ../../nbs/8_internals/602_features.ipynb #803257b5
+# %% ../../nbs/8_internals/602_features.ipynb #97f5ba25
 FARTHEST = 1e12  # in widths; beyond this a float cannot tell one stripe from the next
-SLACK = 1e-7  # times |z| √features: at least three times the worst error that an angle in float32 was seen to have
+SLACK = 1e-7  # times |z| √features: three times the worst error seen in an angle in float32
 
 
 class Stripes(NamedTuple):
