@@ -211,21 +211,27 @@ def recognition():
         )
 
 
+def same_matches(ours, theirs):
+    """Where hdcml finds a match, which it must somewhere, torchhd's best row is the same."""
+    found = [match.label == row for match, row in zip(ours, theirs.tolist(), strict=True) if match]
+    return bool(found) and all(found)
+
+
 @table("peers")
 def real_queries():
     rng = np.random.default_rng(0)
     for d, items in (1000, 100_000), (2048, 10_000), (10_000, 10_000):
         book = hd.Codebook.random(range(items), d, rng=rng)
-        for m in 1, 1000:
-            queries = (np.array([book[i] for i in range(m)]) + rng.normal(0, 2, (m, d))).astype(np.float32)
+        for match, m, noise in ("clear", 1, 2), ("clear", 1000, 2), ("faint", 1000, 10):
+            queries = np.float32([book[i] for i in range(m)] + rng.normal(0, noise, (m, d)))
             for dtype in torch.float32, torch.bfloat16:
                 yield versus(
-                    "Cleanup of real queries",
+                    f"Cleanup of real queries, {match}",
                     f"{m:,} in {items:,} × {d:,}",
                     partial(book.cleanup_many, queries),
                     lambda x, stored: torchhd.dot_similarity(x, stored, dtype=x.dtype).argmax(dim=-1),
                     [queries, book.vectors],
-                    lambda ours, theirs: [match.label for match in ours] == theirs.tolist(),
+                    same_matches,
                     2,
                     [dtype],
                 )
