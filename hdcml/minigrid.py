@@ -99,7 +99,7 @@ def _read_symbols(image: np.ndarray) -> list[Thing | None]:
     window[own] = _NOTHING if window[own] == _EMPTY else window[own]
     return window
 
-# %% ../nbs/8_internals/707_minigrid.ipynb #cd14c142
+# %% ../nbs/8_internals/707_minigrid.ipynb #1f028dd7
 DARK = 40  # of 255. MiniGrid lights what is in sight to 76 or more, and leaves the rest at about 10
 TILE_WIDTH = 21.0  # levels of brightness, for each number in a tile
 
@@ -119,7 +119,11 @@ def _read_pixels(tiles: np.ndarray, known: Prototypes, learning: bool, d: int) -
     lit, window = np.flatnonzero(tiles.mean(axis=1) > DARK), list[Thing | None]([None] * len(tiles))
     if not len(lit):
         raise ValueError("every tile of the image is dark; give pixels from 0 to 255")
-    vectors = tile_encoder(tiles.shape[1], known.d or d).transform(tiles[lit])
+    size = tiles.shape[1]
+    encoder = known.encoders.get(size) or tile_encoder(size, known.d or d)
+    if learning:
+        known.encoders[size] = encoder
+    vectors = encoder.transform(tiles[lit])
     for i, vector, match in zip(lit, vectors, known.cleanup_many(vectors), strict=True):
         window[i] = (("type", match.label if match else known.name(vector) if learning else "something new"),)
     return window

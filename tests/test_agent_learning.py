@@ -13,7 +13,7 @@ from minigrid.wrappers import ActionBonus, NoDeath, PositionBonus
 import hdcml as hd
 from benchmarks.levels import make_level
 from hdcml.agent.kitchen import Kitchen, perceive_kitchen
-from hdcml.minigrid import FirstPerson, perceive
+from hdcml.minigrid import FirstPerson, perceive, tile_encoder
 
 
 def solved(agent, env, layouts=5):
@@ -224,6 +224,21 @@ def test_a_saved_agent_carries_on_as_it_would_have(level, tmp_path):
         each.learn(make_level(level), 200)
     assert list(loaded.memory) == list(agent.memory) and loaded.history.equals(agent.history)
     assert len(loaded.prototypes) == len(agent.prototypes)
+
+
+def test_a_saved_agent_sees_though_numpy_draws_otherwise(tmp_path, monkeypatch):
+    level = make_level("DoorKey-5x5 pixels")
+    agent = hd.SchemaAgent(FirstPerson(), rng=0).learn(level, 800)
+    agent.prototypes = hd.Prototypes(agent.prototypes.threshold).merge(agent.prototypes)
+    hd.save(agent, tmp_path / "whole")
+    agent.prototypes.encoders.clear()
+    hd.save(agent, tmp_path / "bare")
+    whole, bare = (hd.load(tmp_path / name, perceive=FirstPerson()) for name in ("whole", "bare"))
+    assert solved(bare, level) == 5  # a file without its encoder draws it again
+
+    monkeypatch.setattr("hdcml.senses.features.as_rng", lambda s: np.random.Generator(np.random.MT19937(s)))
+    monkeypatch.setattr("hdcml.minigrid.tile_encoder", cache(tile_encoder.__wrapped__))
+    assert solved(whole, level) == 5 and solved(bare, level) == 0
 
 
 @pytest.mark.parametrize("field", ["memos", "phrases", "tries", "learned", "counts", "prototypes"])

@@ -13,6 +13,7 @@ from sklearn.datasets import load_digits, load_wine
 
 import hdcml as hd
 from hdcml.schemas.memory import Verifier
+from hdcml.schemas.poses import _space
 
 D = 2048
 APPLE = {"type": "apple", "shape": "round", "size": "small", "colour": "red"}
@@ -249,6 +250,20 @@ def test_near_poses_encode_alike_and_the_nearest_wins():
     assert found == [0.2, 0.3, None, 0.1] and memory.recall({}, 0, {0.2: WALL}) is None
     with pytest.raises(TypeError, match="'type' holds Timestamp"):
         memory.recall({}, 0, {0.21: {"type": pd.Timestamp(0)}})
+
+
+def test_a_saved_memory_recalls_the_same_though_numpy_draws_otherwise(tmp_path, monkeypatch):
+    def answers(memory):
+        return [result(memory.recall({}, 0, {x: WALL})) for x in np.arange(0, 12, 0.1)]
+
+    memory = new_memory(*(({}, 0, x, {x: WALL}) for x in np.arange(0, 10, 0.37)), pose_tolerance=0.25)
+    before, role = answers(memory), memory.encoder.role(1.5, True)
+    hd.save(memory, tmp_path / "memory")
+    monkeypatch.setattr("hdcml.senses.features.as_rng", lambda s: np.random.Generator(np.random.MT19937(s)))
+    monkeypatch.setattr("hdcml.schemas.poses._space", _space.__wrapped__)
+    loaded = hd.load(tmp_path / "memory")
+    assert abs(hd.similarity(role, loaded.encoder.role(1.5, True))) < 5 / D**0.5
+    assert answers(loaded) == before and set(before) == {None, *(schema.result for schema in memory)}
 
 
 def test_pictures_at_continuous_poses_are_found_among_many():

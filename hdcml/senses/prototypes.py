@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Prototypes']
 
-# %% ../../nbs/8_internals/603_prototypes.ipynb #69a8f783
+# %% ../../nbs/8_internals/603_prototypes.ipynb #ce49ce38
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import count
 from threading import RLock
@@ -18,8 +18,9 @@ from ..checks import as_number, as_vectors, brief, check_kind
 from ..codebook import Codebook, Match
 from ..display import html_table
 from ..labels import as_label, check_storable, is_missing
+from .features import FeatureEncoder
 
-# %% ../../nbs/8_internals/603_prototypes.ipynb #ba7d1233
+# %% ../../nbs/8_internals/603_prototypes.ipynb #4b6566ea
 class Prototypes:
     """A dictionary that grows: it keeps examples under labels, and recognises a vector by the most similar.
 
@@ -28,6 +29,7 @@ class Prototypes:
 
     def __init__(self, threshold: float | None = None) -> None:
         self.threshold = None if threshold is None else as_number(threshold, "threshold", -1, 1)
+        self.encoders: dict[int, FeatureEncoder] = {}  # by the number of features
         self._owners: list[Hashable] = []  # the label of each row
         self._rows: dict[Hashable, list[int]] = {}
         self._invented: set[Hashable] = set()  # the labels that `name` made up
@@ -42,11 +44,8 @@ class Prototypes:
 
     def add_many(self, labels: Iterable[Hashable], vectors: ArrayLike) -> Self:
         "`add` each row of a batch under its own label."
-        if (
-            isinstance(labels, str | set | frozenset)
-            or not isinstance(labels, Iterable)
-            or hasattr(labels, "columns")
-        ):
+        listable = isinstance(labels, Iterable) and not isinstance(labels, str | set | frozenset)
+        if not listable or hasattr(labels, "columns"):
             raise TypeError(f"labels must list one label for each vector, not {brief(labels)}; or use add")
         listed = [as_label(label) for label in labels]
         for label in set(listed):
@@ -56,9 +55,8 @@ class Prototypes:
     def _keep(self, labels: list[Hashable], vectors: np.ndarray) -> Self:
         with self._lock:
             if len(labels) != len(vectors := _as_examples(vectors, self.d)):
-                raise ValueError(
-                    f"there are {len(labels)} labels for {len(vectors)} vectors; give one for each"
-                )
+                counts = f"{len(labels)} labels for {len(vectors)} vectors"
+                raise ValueError(f"there are {counts}; give one for each")
             if labels:
                 self._waiting.append(vectors.copy())
             for row, label in enumerate(labels, len(self._owners)):
@@ -106,6 +104,7 @@ class Prototypes:
         "New prototypes that hold the examples of both, with this one's threshold."
         check_kind(other, "other", Prototypes, "Prototypes")
         merged, other = self.from_data(**self.to_data()), self.from_data(**other.to_data())
+        merged.encoders = other.encoders | merged.encoders
         for label in sorted(other, key=other._invented.__contains__):  # the given labels first
             if label in other._invented:
                 examples, before = other[label], len(merged)
@@ -147,7 +146,8 @@ class Prototypes:
         with self._lock:
             invented = [label for label in self._rows if label in self._invented]
             examples, owners = self._examples(), list(self._owners)
-        return {"threshold": self.threshold, "examples": examples, "owners": owners, "invented": invented}
+        data = {"threshold": self.threshold, "examples": examples, "owners": owners, "invented": invented}
+        return data | ({"encoders": list(self.encoders.values())} if self.encoders else {})
 
     @classmethod
     def from_data(
@@ -156,6 +156,7 @@ class Prototypes:
         examples: Codebook | None,
         owners: list[Hashable],
         invented: list[Hashable],
+        encoders: Iterable[FeatureEncoder] = (),
     ) -> Self:
         "The prototypes that `to_data` described."
         known = cls(threshold)
@@ -163,6 +164,7 @@ class Prototypes:
         if list(examples or ()) != list(range(len(owners))) or not set(invented) <= set(owners):
             raise ValueError(f"the prototypes' {len(owners)} labels do not match their examples")
         known._book, known._owners, known._invented = examples or None, list(owners), set(invented)
+        known.encoders = {encoder.n_features_in_: encoder for encoder in encoders}
         for row, label in enumerate(owners):
             known._rows.setdefault(label, []).append(row)
         return known
@@ -174,9 +176,8 @@ class Prototypes:
         return f"Prototypes: {len(self._owners):,} examples under {len(self):,} labels"
 
     def _repr_html_(self) -> str:
-        return html_table(
-            ["label", "examples"], [(label, len(self._rows[label])) for label in self], repr(self)
-        )
+        rows = [(label, len(self._rows[label])) for label in self]
+        return html_table(["label", "examples"], rows, repr(self))
 
 
 def _as_examples(vectors: np.ndarray, d: int | None) -> np.ndarray:
@@ -193,7 +194,7 @@ def _as_owner(label: object) -> Hashable:
         check_storable(label, "the label")
     return label
 
-# %% ../../nbs/8_internals/603_prototypes.ipynb #e1c396d5
+# %% ../../nbs/8_internals/603_prototypes.ipynb #ee8fc612
 # Reference
 from ..docstrings import explain
 
@@ -251,6 +252,7 @@ explain(
     examples="The vectors, labelled 0, 1, 2, ..., or None if there are none.",
     owners="The label of each example.",
     invented="The labels that `name` made up.",
+    encoders="The fitted encoders with which an observer made the examples, if one did.",
     Returns="The prototypes.",
     Raises={ValueError: "If the parts do not fit together."},
 )
