@@ -18,7 +18,7 @@ from .states import State, as_states, ring_names, state_label
 from .wiring import ORCHESTRATIONS, flat_states, wire_hanoi
 from ..orchestration.traces import Trace
 
-# %% ../../nbs/8_internals/305_solve_hanoi.ipynb #179675d0
+# %% ../../nbs/8_internals/305_solve_hanoi.ipynb #fcf5c9da
 @dataclass(frozen=True, repr=False)
 class Solution:
     "The `states` from start to goal and, for the paper's four orchestrations, the `trace` and the `rings`."
@@ -44,7 +44,7 @@ class Solution:
 
     def _repr_html_(self) -> str:
         rows = [t if t is GAP else self._row(t) for t in shorten(range(1, len(self.states)), 11)]
-        return html_table(["move", "ring", "pegs", "state"], rows, repr(self))
+        return html_table(["move", "ring", "pegs", "state"], rows, repr(self).replace("->", "→"))
 
 # %% ../../nbs/8_internals/305_solve_hanoi.ipynb #0c8d5167
 METHODS = ("flat", *ORCHESTRATIONS, "stacked")
