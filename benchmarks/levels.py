@@ -9,7 +9,7 @@ from minigrid.wrappers import RGBImgPartialObsWrapper
 
 from hdcml.minigrid import Recolored
 
-# The 19 levels of the BabyAI paper. The package has PutNext in several sizes, and this is the largest.
+# The levels of the BabyAI paper. The package lacks its PutNext, in nine rooms, so PutNextS7N4 stands in.
 BABYAI = """GoToObj GoToRedBall GoToRedBallGrey GoToLocal PutNextLocal PickupLoc GoToObjMaze GoTo Pickup
 UnblockPickup Open Unlock PutNextS7N4 Synth SynthLoc GoToSeq SynthSeq GoToImpUnlock BossLevel"""
 
@@ -22,7 +22,7 @@ SCHOOLS = {
     "lava": (
         {"LavaGapS5": 1000},
         ["Empty-16x16", "DistShift2", "LavaGapS7", "SimpleCrossingS11N5", "LavaCrossingS11N5", "MazeS15",
-         "MazeLavaS15", "FourRooms", "FourRooms 5x time"],
+         "MazeLavaS15", "FourRooms"],
     ),
     "doors": (
         {"DoorKey-6x6": 2000, "BlockedUnlockPickup": 3000},
@@ -100,8 +100,6 @@ def make_level(name, shuffle=0):
     """
     base, _, variant = name.partition(" ")
     env = WrongKey(*WRONG_KEYS[base]) if base in WRONG_KEYS else gym.make(level_id(base))
-    if variant == "5x time":
-        env.unwrapped.max_steps *= 5
     env = {"recoloured": Recolored, "pixels": NoisyPixels}.get(variant, gym.Wrapper)(env)
     order = np.random.default_rng(shuffle).permutation(env.action_space.n)
 
