@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Pose', 'ENDLESS_GRID', 'grid_places', 'grid_moves', 'Chart']
 
-# %% ../../nbs/6_beyond/13_first_person.ipynb #36421deb
+# %% ../../nbs/6_beyond/13_first_person.ipynb #9313e810
 from collections.abc import Callable, Hashable
 from functools import cache
 from typing import Any, TypeAlias
 
 from .missions import HEADINGS
-from .scenes import Frame, Scene, Thing, Things
+from .scenes import Frame, Scene, Thing, Things, unchecked_scene
 
 # %% ../../nbs/6_beyond/13_first_person.ipynb #e7847d3f
 Pose: TypeAlias = tuple[int, int, int]
@@ -56,7 +56,7 @@ def _offsets(size: int, heading: int) -> list[tuple[int, int]]:
     cells = [(size - 1 - row, column - size // 2) for column in range(size) for row in range(size)]
     return [(ahead * fx + right * rx, ahead * fy + right * ry) for ahead, right in cells]
 
-# %% ../../nbs/6_beyond/13_first_person.ipynb #ecf9abb0
+# %% ../../nbs/6_beyond/13_first_person.ipynb #c9af1e59
 class Chart:
     "A map of one episode, pieced together from square windows. The agent starts at (0, 0)."
 
@@ -88,7 +88,4 @@ class Chart:
             if len(self._changes(further)) - (expected == ahead) < len(self._changes(laid, but=front)):
                 pose, laid = ahead, further
         self.pose, self.things = pose, self.things | laid
-        scene = Scene.__new__(Scene)
-        vars(scene).update(things=self.things, pose=pose, frame=ENDLESS_GRID, mission=mission)
-        scene.view = ENDLESS_GRID.view(self.things, pose)
-        return scene
+        return unchecked_scene(self.things, pose, ENDLESS_GRID, mission)

@@ -15,8 +15,8 @@ from typing import Self
 
 from .scenes import Result
 
-# %% ../../nbs/6_beyond/12_rewards.ipynb #1daf9588
-ROUNDOFF = 1e-6  # of the largest reward, as when a constant is added in single precision
+# %% ../../nbs/6_beyond/12_rewards.ipynb #a9b5bc5f
+ROUNDOFF = 1e-6  # of the ordinary reward, as when a constant is added in single precision
 CLEARLY_LESS = 0.75  # an ending that earns more of the best one's gain than this is as good
 
 
@@ -39,11 +39,9 @@ class Worth:
         ordinary = median_high([reward for seen in steps for reward in seen] or [0.0])
         spread = max(self.spread, ROUNDOFF * abs(ordinary), *(max(seen) - min(seen) for seen in steps))
         usual = {key: (fmean(seen), spread / math.sqrt(len(seen))) for key, seen in paid.items()}
-        best = max(
-            [0.0, *(mean - margin - ordinary for (_, ended), (mean, margin) in usual.items() if ended)]
-        )
+        gains = [mean - margin - ordinary for (_, ended), (mean, margin) in usual.items() if ended]
         hurry = ordinary < 0 or any(max(seen) < ordinary - spread for seen in steps)
-        return type(self)(ordinary, spread, best, hurry, usual)
+        return type(self)(ordinary, spread, max([0.0, *gains]), hurry, usual)
 
     def judge(self, kind: Hashable, ended: bool, reward: float) -> Result:
         "The entry, if any, that the `reward` for this `kind` of step adds to its result."

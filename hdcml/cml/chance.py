@@ -39,7 +39,7 @@ class Strategy:
         gains = {j: round((self.values[j] / here - 1) / self.tie) for j in results}
         return max(results, key=lambda j: (gains[j] > 0, results[j], gains[j]))
 
-# %% ../../nbs/6_beyond/02_chance.ipynb #65ca435e
+# %% ../../nbs/6_beyond/02_chance.ipynb #c19d0b1f
 LEAST_COST, MOST_LEAK = 1e-3, 50  # a free action must lose a little, and the dearest must not lose all
 TIE, FINENESS = 1e-4, 1e-6  # as shares of an average move
 REMEMBERED_GOALS = 4
@@ -60,7 +60,7 @@ class Expected(Rule):
         self.recent: dict[int | None, Solved] = {}  # handed on when the map learns
 
     def towards(self, goals: np.ndarray, name: int | None = None) -> Strategy:
-        "The policy that leads to any of the nodes in the mask `goals`, which are remembered under `name`."
+        "The strategy that leads to any of the nodes in the mask `goals`, which are remembered under `name`."
         problem, recent = Bellman(self.graph, self.discount, goals), self.recent.copy()
         recent[name] = solved = problem.solve(self.precision, recent.pop(name, None))
         self.recent = dict([*recent.items()][-REMEMBERED_GOALS:])

@@ -38,7 +38,7 @@ def has_stopped(outcome: Outcome, total: float) -> bool:
     log_luck = lgamma(t + 1) - lgamma(t - c + 1) - lgamma(total + 1) + lgamma(total - c + 1)
     return log_luck < log(FALSE_ALARM / max(c, 1))
 
-# %% ../../nbs/6_beyond/01_learning.ipynb #60394878
+# %% ../../nbs/6_beyond/01_learning.ipynb #dc35d155
 @dataclass(frozen=True, slots=True)
 class ActionTally:
     "The `outcomes` of one action at one node, by the number of the node reached, after so many `tries`."
@@ -76,9 +76,8 @@ class ActionTally:
         total, old = self.total, self.outcomes.get(node) or Outcome(cost=self.cost())
         if old.times and has_stopped(old, total):  # it is back, so the spell without it is forgotten
             share = old.others / (total - old.times)
-            rest = {
-                j: self.outcomes[j]._replace(times=share * self.outcomes[j].times) for j in self.chances()
-            }
+            live = {j: self.outcomes[j] for j in self.chances()}
+            rest = {j: each._replace(times=share * each.times) for j, each in live.items()}
             return self.of((rest if share else {}) | {node: old.seen(cost)}, self.tries + 1)
         new = old._replace(others=total - old.times).seen(cost)
         return type(self)(self.outcomes | {node: new}, self.tries + 1)

@@ -25,7 +25,7 @@ from .partial import partial_query, partial_vector
 from .rounds import Orchestration
 from .signals import Signals, expected_signals, safe_dimension
 
-# %% ../../nbs/6_beyond/08_stack.ipynb #be0f2a52
+# %% ../../nbs/6_beyond/08_stack.ipynb #bb580217
 class WaitingPolicy(Orchestration):
     "One vector that tells a level where to wait during each move of a higher one."
 
@@ -38,9 +38,8 @@ class WaitingPolicy(Orchestration):
         t = dict(zip(planner.states, bipolar(planner.states.vectors), strict=True))
         self.broadcasts = Codebook({frozenset((a, b)): t[a] * t[b] for a, b in planner.graph.edges()})
         places = {move: t[row[PLANNER]] for move, row in self.table.items() if row}
-        self.vector = partial_vector(
-            [self.broadcasts[m] for m in places], list(places.values()), signed=False
-        )
+        stimuli = [self.broadcasts[move] for move in places]
+        self.vector = partial_vector(stimuli, list(places.values()), signed=False)
         self._rehearse(self.broadcasts, self.table)
 
     def query(self, name: Hashable, broadcast: np.ndarray) -> np.ndarray:
