@@ -88,7 +88,7 @@ def normalize(x: ArrayLike) -> np.ndarray:
     rows = rescaled(x)
     return (rows / lengths(rows)[:, None]).reshape(x.shape)
 
-# %% ../nbs/1_algebra/01_operations.ipynb #e5bcaff2
+# %% ../nbs/1_algebra/01_operations.ipynb #7f31370c
 # Reference
 from .docstrings import explain
 
@@ -110,7 +110,7 @@ explain(
     similarity,
     a=_VECTORS,
     b=_VECTORS,
-    Returns="From −1 to 1, for each vector of `a` with each of `b`. A zero vector scores 0.",
+    Returns={"float | ndarray": "From −1 to 1, for each of `a` with each of `b`. A zero vector scores 0."},
     Raises=_BAD,
     Examples="""
     >>> hd.similarity([1, 1, 1, 1], [1, 1, 1, -1])

@@ -223,7 +223,7 @@ class Codebook(Mapping[Hashable, np.ndarray]):
         rows = [(GAP, GAP) if i is GAP else (self.labels[i], start(i)) for i in shorten(range(len(self)), 9)]
         return html_table(["label", "vector"], rows, repr(self))
 
-# %% ../nbs/1_algebra/02_cleanup.ipynb #45edbf39
+# %% ../nbs/1_algebra/02_cleanup.ipynb #b0af9f0e
 # Reference
 from .docstrings import explain
 
@@ -286,7 +286,11 @@ explain(
     threshold="The least similarity to return.",
     Raises=_QUERY["Raises"],
 )
-explain(Codebook.nearest, Returns="The row numbers and the similarities.", **_QUERIES)
+explain(
+    Codebook.nearest,
+    Returns={"tuple[int, float] | tuple[ndarray, ndarray]": "The row numbers and the similarities."},
+    **_QUERIES,
+)
 explain(Codebook.similarities, Returns="Cosines, in the order of the labels.", **_QUERIES)
 explain(Codebook.index, label="One of the labels.", Returns="From 0.", Raises={KeyError: "If it is unknown."})
 explain(Codebook.row, i="From 0.", Returns="A copy, `(d,)`.", Raises={ValueError: "If there is no such row."})

@@ -285,7 +285,7 @@ def drive(
         yield match.label
         current = observe(match.label) if observe else current
 
-# %% ../../nbs/2_cml/03_module.ipynb #7c70d075
+# %% ../../nbs/2_cml/03_module.ipynb #701793ac
 # Reference
 from ..docstrings import explain
 
@@ -389,11 +389,11 @@ explain(
 explain(
     CML.outcomes,
     action="The label of an action that can leave that node.",
-    Returns="`{next state: chance}`.",
+    Returns={"dict[Hashable, float]": "`{next state: chance}`."},
     Raises={KeyError: "If the node is unknown, or the action leads nowhere from it."},
     **_ENDS,
 )
-explain(CML.utilities, Returns="The three vectors of eq. 8.", Raises=_NO_NODE, **_ENDS)
+explain(CML.utilities, Returns="The utilities, the gate and the choice.", Raises=_NO_NODE, **_ENDS)
 explain(
     CML.learn,
     steps="One step (state, action, next state[, cost]), or steps or walks in their order in time. "

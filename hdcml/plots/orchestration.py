@@ -159,21 +159,21 @@ def plot_wiring(system: Orchestration | Stack, ax: Axes | None = None) -> Axes:
     ax.set(xlim=(-0.45, width - 0.55), ylim=(height - 0.5, -0.5), xticks=[], yticks=[], frame_on=False)
     return ax
 
-# %% ../../nbs/8_internals/412_orchestration_plots.ipynb #c73b1399
+# %% ../../nbs/8_internals/412_orchestration_plots.ipynb #e30102e4
 # Reference
 from ..docstrings import explain
 
 _TRACE: dict = {
     "trace": "The record of a run, with at least one round.",
-    "Returns": "The axes that were drawn on.",
-    "Raises": {TypeError: "If `trace` is no trace.", ValueError: "If it has no such round."},
+    "Returns": "The axes.",
+    "Raises": {TypeError: "If `trace` is no trace.", ValueError: "If it is empty, or lacks that round."},
 }
 explain(plot_similarities, step="The number of the round.", **_TRACE)
 explain(plot_trace, **_TRACE)
 explain(
     plot_wiring,
     system="A policy, a hierarchy or a stack.",
-    Returns="The axes that were drawn on.",
+    Returns="The axes.",
     Raises={TypeError: "If `system` is anything else."},
     Examples="""
     >>> ax = hd.plot_wiring(hd.hanoi_stack(5, rng=0))""",
