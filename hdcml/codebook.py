@@ -55,11 +55,11 @@ class Match:
     def __repr__(self) -> str:
         return f"Match(label={self.label!r}, similarity={self.similarity:.3g})"
 
-# %% ../nbs/1_algebra/02_cleanup.ipynb #fd7d23be
+# %% ../nbs/1_algebra/02_cleanup.ipynb #05c6c2ff
 ROUNDING = 1e-6  # of a similarity that was worked out in float32, and then given as a threshold
 HAIR = 1e-14  # a match beats its floor by this much, or is this close to an exact copy
 
-# %% ../nbs/1_algebra/02_cleanup.ipynb #7d318c8b
+
 class Codebook(Mapping[Hashable, np.ndarray]):
     "A read-only mapping from labels to hypervectors, which cleans up noisy vectors."
 

@@ -35,7 +35,7 @@ from .training import ORTHOGONAL, as_regime
 from ..codebook import Codebook, Match
 from ..labels import as_label
 
-# %% ../../nbs/2_cml/03_module.ipynb #1dbc0480
+# %% ../../nbs/2_cml/03_module.ipynb #d6c31002
 class CML:
     """A cognitive map learner: a planner on a graph whose nodes are hypervectors.
 
@@ -87,7 +87,7 @@ class CML:
         cls, triples: Iterable[Any], d: int | None = None, rule: RuleLike = None, *,
         nodes: Iterable[Hashable] = (), states: States = None, rng: Seed = None,
     ) -> Self:  # fmt: skip
-        "Calculate a CML from `triples` (state, action, next state[, cost]). `nodes` adds states in none."
+        "Calculate a CML from `triples` (state, action, next state[, cost]), and any further `nodes`."
         experience = count_experience(read_steps(triples, walks_expected=False), nodes, states)
         check_costs(rule, transitions := experience.transitions())
         return cls(calculate_map(transitions, d, states, rng), rule, experience)
@@ -241,9 +241,8 @@ class CML:
     def from_data(cls, states: Codebook, **data: Any) -> Self:
         "The CML with these `states` whose `to_data()` is `data`. It plans and learns alike."
         rule, tried, tallies = restore(states, data), data.get("tried"), data.get("tallies")
-        return cls(
-            rule.map, rule, None if tried is None else Experience.from_data(states.labels, tried, tallies)
-        )
+        experience = None if tried is None else Experience.from_data(states.labels, tried, tallies)
+        return cls(rule.map, rule, experience)
 
     def __copy__(self) -> Self:
         with self._learner.lock:

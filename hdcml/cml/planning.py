@@ -27,14 +27,14 @@ def winner_takes_all(graph: Transitions, utility: np.ndarray, node: int) -> int 
     first, last = graph.offsets[node], graph.offsets[node + 1]
     return int(first + utility[first:last].argmax()) if last > first else None
 
-# %% ../../nbs/2_cml/02_planning.ipynb #ae3c74d8
+# %% ../../nbs/2_cml/02_planning.ipynb #612a70c4
 Chooser: TypeAlias = Callable[[int], int | None]
 
 
 class Rule(ABC):
     "A way to value the actions of a map. Nodes and actions are given by number."
 
-    is_default = False  # nobody asked for it, so another may take over when the map changes
+    is_default = False  # True if nobody asked for it, so that another may take over when the map changes
 
     def __init__(self, cognitive_map: CognitiveMap) -> None:
         self.map, self.graph = cognitive_map, cognitive_map.predicted

@@ -41,7 +41,7 @@ def _responses(script: list[Moment], key: str) -> dict[frozenset, Configuration]
             raise ValueError(f"the demonstration is ambiguous: the {key} {fault}; use {remedy}")
     return responses
 
-# %% ../../nbs/4_orchestration/02_partial.ipynb #6c000eea
+# %% ../../nbs/4_orchestration/02_partial.ipynb #535679a8
 class PartialPolicy(Policy):
     "A hypervector for each of `modules`, which together replay `demonstration`. `key='move'` is the paper's."
 
@@ -71,9 +71,8 @@ class PartialPolicy(Policy):
         "The signal that each module must pick out: one term in a sum of its own orders only."
         script, signed = moments(demonstration), as_choice(key, "key", ("state", "move")) == "move"
         orders = _responses(script[:-1] or script, key).values()
-        return expected_signals(
-            orders, vocabulary_of(script), bundle_similarity if signed else lambda k: k**-0.5
-        )
+        strength = bundle_similarity if signed else lambda k: k**-0.5
+        return expected_signals(orders, vocabulary_of(script), strength)
 
     @classmethod
     def dimension(cls, demonstration: Demonstration, key: str = "state") -> int:

@@ -73,9 +73,9 @@ def single_cml_trial(rng: np.random.Generator) -> list[dict[str, object]]:
             rows.append({"model": model, target: 1 - len(failed) / JOURNEYS})
     return rows
 
-# %% ../../nbs/3_hanoi/02_oscillation.ipynb #882f9dd1
+# %% ../../nbs/3_hanoi/02_oscillation.ipynb #c532701e
 _SAMPLED = "Both figures are samples of 50 × 50 journeys. Over all journeys the rate is 600/702 = 0.855."
-_SPARSE = "Eq. 7 sometimes oscillates on random graphs of 39 edges (78 actions). Theirs may have had 78."
+_SPARSE = "Eq. 7 sometimes oscillates on random graphs of 39 edges. Theirs may have had 78 edges."
 _RARE = "The sign is no guarantee: a rare draw of the states leaves a few journeys oscillating."
 TABLE_II = (
     Claim("C_T", "t*", 0.846, 0.042, _SAMPLED),

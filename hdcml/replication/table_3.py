@@ -72,7 +72,7 @@ class PaperModule:
             return "stops there" if here == goal and scores[here] >= phi else "passes it"
         return "stops early" if scores[here] >= phi else "goes astray"
 
-# %% ../../nbs/8_internals/307_table_3.ipynb #d9cb323b
+# %% ../../nbs/8_internals/307_table_3.ipynb #fd4aa5fb
 LOWERED = 0.07
 UNSCALED = np.sqrt(D / 3)
 
@@ -97,9 +97,8 @@ def ring_trial(rng: np.random.Generator) -> list[dict[str, object]]:
             signal = similarity(target, setup.signs[move.ring][move.target - 1])
             first_signals.setdefault(move.ring, signal)
             row = {"model": method, "δ(r*, r)": signal, "r*, stops": float(ended["r*"] == "stops there")}
-            rows.append(
-                row | {form: float(end in ("stops there", "passes it")) for form, end in ended.items()}
-            )
+            reached = {form: float(end in ("stops there", "passes it")) for form, end in ended.items()}
+            rows.append(row | reached)
         rows += [{"model": method, "δ(r*, r), per policy": signal} for signal in first_signals.values()]
     return rows
 
@@ -143,11 +142,11 @@ def similarity_trial(rng: np.random.Generator) -> list[dict[str, object]]:
     }
     return [{"model": model, name: float(x)} for (model, name), xs in measured.items() for x in xs.flat]
 
-# %% ../../nbs/8_internals/307_table_3.ipynb #4479ab13
+# %% ../../nbs/8_internals/307_table_3.ipynb #eca312c1
 _TAIL = "0.1 is 3.2 standard deviations at d = 1000, so about one pair in 600 reaches it."
 _GAUSSIAN = "Trained states are Gaussian, which gives sqrt(2/pi) = 0.798. Uniform entries give 0.866."
 _SHARED = "Sharing 0, 1 or 2 rings gives 0, 1/4 or 1/2, a mean of 0.231. Unsigned sums may explain 0.444."
-_SHORT = "r* is only 0.8 times as like the ring's real state as like its sign, and often misses φ = 0.3."
+_SHORT = "The similarity of r* to the real state is 0.8 of that to its sign, and often below φ = 0.3."
 QUOTED = (
     Claim("random vectors", "|δ| < 0.1", note=_TAIL),
     Claim("trained states", "δ(s, sgn s)", 0.860, 0.030, _GAUSSIAN),

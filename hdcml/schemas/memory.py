@@ -31,10 +31,10 @@ from .values import Scale, without_offset
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #154f6731
+# %% ../../nbs/5_schemas/03_verification.ipynb #21007553
 _COSINE_ROUNDING, _SHARE_ROUNDING = 1e-6, 1e-12  # a value on the very edge of a condition meets it
 
-# %% ../../nbs/5_schemas/03_verification.ipynb #3b618202
+
 @dataclass(frozen=True)
 class Verifier:
     "Checks frozen conditions against a frozen observation."
