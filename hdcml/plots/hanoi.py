@@ -64,8 +64,8 @@ def hanoi_layout(rings: int = 3, pegs: int = 3) -> dict[State, tuple[float, floa
         turn, sense = 2 * corner - turn, -sense
     return {state: (z.real, z.imag) for state, z in zip(states, place.tolist(), strict=True)}
 
-# %% ../../nbs/8_internals/303_hanoi_plots.ipynb #047fecf8
-MAX_PATH = 100_000
+# %% ../../nbs/8_internals/303_hanoi_plots.ipynb #6509cb2f
+MAX_PATH = 100_000  # states; so that an endless iterator is refused
 
 
 def _circle(ax: Axes, point: Iterable[float], size: int) -> None:

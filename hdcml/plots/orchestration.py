@@ -31,7 +31,7 @@ def _names(trace: Trace) -> list[str]:
         raise ValueError("this trace has no steps to draw; choose a goal that differs from the start")
     return [as_text(name, 20) for name in trace.start]
 
-# %% ../../nbs/8_internals/412_orchestration_plots.ipynb #3911bb51
+# %% ../../nbs/8_internals/412_orchestration_plots.ipynb #ff03c4e6
 def plot_similarities(trace: Trace, step: int, ax: Axes | None = None) -> Axes:
     "Each module's similarity to the broadcast of `trace[step]`, against its threshold."
     names = _names(trace)
@@ -43,7 +43,7 @@ def plot_similarities(trace: Trace, step: int, ax: Axes | None = None) -> Axes:
         if threshold is not None:
             ax.plot([x - 0.4, x + 0.4], [threshold] * 2, color=COLORS["ink"])
     ax.set_xticks(range(len(names)), names, rotation=45 if len(names) > 4 else 0)
-    ax.set(ylim=(-0.05, 1.1), ylabel="similarity")
+    ax.set(ylim=(-0.2, 1.1), ylabel="similarity")
     return ax
 
 # %% ../../nbs/8_internals/412_orchestration_plots.ipynb #c137d00d
