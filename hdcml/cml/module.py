@@ -125,7 +125,7 @@ class CML:
         return as_plan(planner.graph, list(planner.actions(planner.chooser(last), first, last)), last)
 
     def steps(self, start: Any, goal: Any) -> Iterator[Step]:
-        "The moves of that route one at a time, each chosen only when it is asked for."
+        "The moves of the `plan` one at a time, each chosen only when it is asked for."
         first, last = (planner := self._learner.planner).ends(start, goal)
         result = planner.result(choose := planner.chooser(last))
         return (as_step(planner.graph, k, result(k)) for k in planner.actions(choose, first, last))
