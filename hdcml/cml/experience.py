@@ -79,7 +79,7 @@ def _unpacked(item: Any) -> Any:
         return list(item)  # tolist would turn nanoseconds into integers
     return item.tolist() if hasattr(item, "tolist") else item
 
-# %% ../../nbs/8_internals/202_experience.ipynb #28d66e08
+# %% ../../nbs/8_internals/202_experience.ipynb #aab5764c
 MAX_STEPS = 10_000_000
 
 
@@ -125,7 +125,7 @@ def _listed(items: Iterable[Any]) -> list[Any]:
         listed.append(item)
         steps += size if (size := length_hint(item)) > 4 else 1  # a walk counts as its steps
         if steps > MAX_STEPS:
-            raise ValueError(f"there are more than {MAX_STEPS:,} steps; give each distinct step once")
+            raise ValueError(f"there are more than {MAX_STEPS:,} steps; give them to learn in parts")
     return listed
 
 

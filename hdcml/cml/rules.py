@@ -52,7 +52,7 @@ class Geodesic(Rule):
         tree = [action for action in map(self.chooser(goal), range(self.graph.n)) if action is not None]
         return np.isin(np.arange(self.graph.e), tree).astype(float)
 
-# %% ../../nbs/8_internals/210_rules.ipynb #e0fd08d4
+# %% ../../nbs/8_internals/210_rules.ipynb #d6d24d1f
 RULES: dict[str, type[Rule]] = {
     "pinv": Pseudoinverse,
     "pinv-sign": SignedPseudoinverse,
@@ -90,7 +90,7 @@ def check_costs(rule: RuleLike, graph: Transitions) -> None:
     kind = find_rule(rule)
     if kind and _ignores_costs(kind) and not graph.equal_costs:
         raise ValueError(
-            f"rule={rule_name(kind)!r} ignores the costs in weight=; use the default rule, leave weight out, "
+            f"rule={rule_name(kind)!r} ignores the costs given; use the default rule, leave the costs out, "
             "or call with_rule on a weighted CML to compare the rules"
         )
 
