@@ -341,7 +341,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                            'hdcml/agent/scenes.py'),
                                     'hdcml.agent.scenes._as_names': ('8_internals/scenes.html#_as_names', 'hdcml/agent/scenes.py'),
                                     'hdcml.agent.scenes._by_pose': ('8_internals/scenes.html#_by_pose', 'hdcml/agent/scenes.py'),
-                                    'hdcml.agent.scenes._change': ('8_internals/scenes.html#_change', 'hdcml/agent/scenes.py'),
                                     'hdcml.agent.scenes._sorted_pairs': ('8_internals/scenes.html#_sorted_pairs', 'hdcml/agent/scenes.py'),
                                     'hdcml.agent.scenes.apply_result': ('8_internals/scenes.html#apply_result', 'hdcml/agent/scenes.py'),
                                     'hdcml.agent.scenes.as_result': ('8_internals/scenes.html#as_result', 'hdcml/agent/scenes.py'),

@@ -166,7 +166,7 @@ class FirstPerson(Observer):
     def __repr__(self) -> str:
         return f"FirstPerson(view_size={self.view_size}, d={self.d})"
 
-# %% ../nbs/8_internals/707_minigrid.ipynb #1463768b
+# %% ../nbs/8_internals/707_minigrid.ipynb #55c4a07b
 # Reference
 from .docstrings import explain
 
@@ -176,7 +176,7 @@ explain(
     Returns="The cells by (x, y) and the 'hand', seen through the slots 'front' and 'hand'.",
     Raises={TypeError: "If `env` is not MiniGrid's.", ValueError: "If it has not been reset."},
 )
-explain(Recolored, env="A MiniGrid environment.")
+explain(Recolored, env="A MiniGrid environment. Put any wrapper that changes observations outside this one.")
 explain(Recolored.reset, options="As for any environment's `reset`.", Returns="The observation and the info.")
 explain(
     FirstPerson.begin,

@@ -149,16 +149,9 @@ def context_of(view: View, frame: Frame) -> Context:
             facts.append(Fact(f"{a}.{name} vs {b}.{name}", verdict, COMPARISON))
     return tuple(facts)
 
-# %% ../../nbs/8_internals/701_scenes.ipynb #fc44f260
+# %% ../../nbs/8_internals/701_scenes.ipynb #e6d18238
 Result: TypeAlias = tuple[tuple[str, Any], ...]
 REPLACED = "something else"
-
-
-def _change(slot: str, old: dict, new: dict, frame: Frame) -> dict[str, Hashable]:
-    names = [name for name in old | new if old.get(name) != new.get(name)]
-    if {name in frame.incidental for name in names} == {True, False}:
-        return {slot: REPLACED}
-    return {f"{slot}.{name}": new.get(name) for name in names}
 
 
 def result_of(before: Scene, after: Scene, outcome: str | None = None) -> Result:
@@ -171,12 +164,13 @@ def result_of(before: Scene, after: Scene, outcome: str | None = None) -> Result
     changed = {slot: (dict(old), dict(new)) for slot, old, new in slots if old != new}
     moved = {a: b for a in changed for b in reversed(changed) if changed[a][1] == changed[b][0]}
     for slot, (old, new) in changed.items():
+        names = [name for name in old | new if old.get(name) != new.get(name)]
         if slot in moved:
             result[slot] = f"from {moved[slot]}"
-        elif slot in moved.values():
-            result |= {f"{slot}.{key}": new.get(key) for key in old | new if old.get(key) != new.get(key)}
+        elif slot not in moved.values() and {name in frame.incidental for name in names} == {True, False}:
+            result[slot] = REPLACED
         else:
-            result |= _change(slot, old, new, frame)
+            result |= {f"{slot}.{name}": new.get(name) for name in names}
     return tuple(sorted(result.items()))
 
 # %% ../../nbs/8_internals/701_scenes.ipynb #991fa76a
