@@ -1,5 +1,8 @@
 """What the agent makes of rewards, how it explores, and how it lives in a researcher's own loop."""
 
+import os
+import subprocess
+import sys
 from collections import Counter
 from functools import cache
 from types import SimpleNamespace
@@ -224,6 +227,21 @@ def test_a_saved_agent_carries_on_as_it_would_have(level, tmp_path):
         each.learn(make_level(level), 200)
     assert list(loaded.memory) == list(agent.memory) and loaded.history.equals(agent.history)
     assert len(loaded.prototypes) == len(agent.prototypes)
+
+
+def test_a_seed_decides_the_noise_in_every_process():
+    program = """
+import gymnasium as gym, hdcml as hd
+from hdcml.minigrid import perceive
+level, memory = gym.make("MiniGrid-DoorKey-6x6-v0"), hd.SchemaMemory(hd.SchemaEncoder(512, rng=0))
+agent = hd.SchemaAgent(perceive, memory, noise=0.3, rng=0).learn(level, 400)
+print(list(memory), [step.action for seed in range(10) for step in agent.run(level, seed, 30).steps])
+"""
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": seed})
+        for seed in "12"
+    )
+    assert first == second
 
 
 def test_a_saved_agent_sees_though_numpy_draws_otherwise(tmp_path, monkeypatch):

@@ -75,6 +75,12 @@ def test_a_name_has_one_meaning():
     assert [name for name, count in names.items() if count > 1] == []
 
 
+def test_no_two_pages_share_an_address():
+    """A page's address is its notebook's path without the leading number."""
+    addresses = [path.with_name(re.sub(r"^\d+_", "", path.name)) for path in NOTEBOOKS]
+    assert [address for address in addresses if addresses.count(address) > 1] == []
+
+
 def test_the_version_is_that_of_the_settings():
     assert f"version = {hdcml.__version__}\n" in (ROOT / "settings.ini").read_text("utf-8")
 

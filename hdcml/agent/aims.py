@@ -6,12 +6,12 @@
 __all__ = ['LOOKING', 'MAX_VIEWS', 'Aim', 'winning', 'as_conditions', 'meeting', 'approaching', 'revealing', 'Prospect',
            'prospect']
 
-# %% ../../nbs/8_internals/711_aims.ipynb #040a2005
+# %% ../../nbs/8_internals/711_aims.ipynb #74ac7135
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import compress, product
+from itertools import compress, filterfalse, product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -85,7 +85,7 @@ def revealing(model: WorldModel, needed: Callable[[Thing], bool]) -> Aim:
 
     return Aim("reveal something", cache(actions))
 
-# %% ../../nbs/8_internals/711_aims.ipynb #03e7a240
+# %% ../../nbs/8_internals/711_aims.ipynb #6560103d
 MAX_VIEWS = 5000  # beyond this, trying all combinations costs more than it saves
 
 
@@ -101,7 +101,8 @@ def _combinations(model: WorldModel, options: list[set[Thing]]) -> set[View] | N
     "Every view of the `options` for each slot, which grow by whatever the schemas can make of them."
     views = set[View]()
     while len(views) < (count := prod(map(len, options))) <= MAX_VIEWS:
-        for view in set(product(*options)) - views:
+        in_order = [sorted(things, key=repr) for things in options]  # a noisy reader draws for each in turn
+        for view in filterfalse(views.__contains__, product(*in_order)):
             views.add(view)
             for after in (effect.after for effect in model.effects(view).values() if effect.after):
                 for things, thing in zip(options, after, strict=True):

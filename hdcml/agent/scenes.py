@@ -149,7 +149,7 @@ def context_of(view: View, frame: Frame) -> Context:
             facts.append(Fact(f"{a}.{name} vs {b}.{name}", verdict, COMPARISON))
     return tuple(facts)
 
-# %% ../../nbs/8_internals/701_scenes.ipynb #e6d18238
+# %% ../../nbs/8_internals/701_scenes.ipynb #4f80779a
 Result: TypeAlias = tuple[tuple[str, Any], ...]
 REPLACED = "something else"
 
@@ -158,8 +158,8 @@ def result_of(before: Scene, after: Scene, outcome: str | None = None) -> Result
     "What changed between two scenes, as sorted (key, value) pairs. It is empty if nothing did."
     frame, result = before.frame, dict[str, Hashable]({"outcome": outcome} if outcome else {})
     if after.pose != before.pose:
-        names = {pose: name for name, pose in frame.moves[before.pose].items()}
-        result["pose"] = names.get(after.pose, "elsewhere")
+        moves = {pose: name for name, pose in frame.moves[before.pose].items()}
+        result["pose"] = moves.get(after.pose, "elsewhere")
     slots = zip(frame.slots, before.view, frame.view(after.things, before.pose), strict=True)
     changed = {slot: (dict(old), dict(new)) for slot, old, new in slots if old != new}
     moved = {a: b for a in changed for b in reversed(changed) if changed[a][1] == changed[b][0]}
