@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import hdcml as hd
-from tools.reference import entries, example
+from tools.reference import entries, example, section
 
 ENTRIES = {entry.title: entry for entry in entries()}
 PUBLIC = {name: entry.thing for name, entry in ENTRIES.items()}
@@ -46,3 +46,13 @@ def test_there_is_an_example_or_a_link_to_one(name):
         name in str(getattr(call, "__annotations__", {}).get("return")) for call in PUBLIC.values()
     )
     assert ">>>" in thing.__doc__ or example(ENTRIES[name]) or returned
+
+
+def test_no_result_has_a_type_that_says_nothing():
+    vague = r"Returns\n-+\n(Any\b|.*(Self|~|tuple\[Any, Any))"
+    assert [name for name, thing in PUBLIC.items() if re.search(vague, inspect.getdoc(thing))] == []
+    assert "[CML](02_learners.ipynb#CML)\n:" in section(ENTRIES["CML.from_graph"])
+
+
+def test_quoted_values_keep_straight_quotes_on_the_site():
+    assert r"\"pinv-sign\"" in section(ENTRIES["CML.with_rule"])

@@ -147,10 +147,16 @@ def usage(entry: Entry) -> str:
         return "*Type of result.*"
     bare = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values()]
     call = f"{entry.prefix}{entry.name}{inspect.Signature([p for p in bare if p.name != 'self'])}"
+    call = call.replace("<factory>", "...")  # a dataclass's default that is made afresh
     kind = "Class" if inspect.isclass(thing) else "Method" if entry.owner else "Function"
     if entry.owner and entry.prefix != ".":
         kind = "Class method" if inspect.ismethod(thing) else "Static method"
     return f"*{kind}.*\n\n```{{.python .signature}}\n{call}\n```"
+
+
+def straight_quotes(text: str) -> str:
+    """Markdown in which a quoted value can be copied into code: Quarto curls only its apostrophes."""
+    return re.sub(r"""(`[^`]*`|\w'\w)|["']""", lambda found: found[1] or "\\" + found[0], text)
 
 
 def prose(entry: Entry) -> str:
@@ -163,22 +169,25 @@ def prose(entry: Entry) -> str:
         return re.sub(r"\w+|[\[\]|]", lambda w: linked.get(w[0], re.sub(r"\W", r"\\\g<0>", w[0])), name)
 
     opening, *sections = re.split(r"\n\n(\w+)\n-+\n", inspect.getdoc(entry.thing) or "")
-    blocks = [opening]
+    blocks = [straight_quotes(opening)]
     for title, body in zip(sections[::2], sections[1::2], strict=True):
         items = re.findall(r"^(\S.*)\n((?: +.*\n?)+)", body, re.MULTILINE)
         listed = "\n\n".join(f"{term(title, name)}\n:   {' '.join(text.split())}" for name, text in items)
         blocks += [
-            f"[{title}]{{.rubric}}",
-            f"```python\n{body}\n```" if title == "Examples" else listed or body,
+            f"[{'Attributes' if title == 'Parameters' and not entry.prefix else title}]{{.rubric}}",
+            f"```python\n{body}\n```" if title == "Examples" else straight_quotes(listed or body),
         ]
     return "\n\n".join(blocks)
 
 
 def section(entry: Entry) -> str:
-    """The heading, usage, text and links of one entry."""
+    """The heading, usage, text and links of one entry. A method that classes share is explained once."""
+    heading = f"{'###' if entry.owner else '##'} `{entry.title}` {{#{entry.title} .entry}}"
+    first = next(other for other in entries() if other.thing is entry.thing)
+    if first is not entry and callable(entry.thing):
+        return f"{heading}\n\n{entry.summary} See [`{first.title}`]({first.href})."
     links = [f"[Source](../{entry.notebook}#def-{(entry.owner or entry).name})"]
     links += [f"[In use](../{address})"] if (address := example(entry)) else []
-    heading = f"{'###' if entry.owner else '##'} `{entry.title}` {{#{entry.title} .entry}}"
     return "\n\n".join([heading, usage(entry), prose(entry), " · ".join(links)])
 
 

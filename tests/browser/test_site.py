@@ -147,16 +147,15 @@ SCROLLED = """table => {
 }"""
 
 
-@pytest.mark.parametrize("path", PAGES)
-def test_tables_keep_their_row_names_in_view_on_a_phone(site, visit, path):
-    if parsed(site / path).select("main table"):
+def test_tables_keep_their_row_names_in_view_on_a_phone(site, visit):
+    for path in (path for path in PAGES if parsed(site / path).select("main table")):
         page = visit(path)
         page.set_viewport_size(PHONE)
         for table in page.locator("main table:visible").all():
             left, right, end = table.evaluate(SCROLLED)
             scrolls = table.evaluate("table => table.scrollLeft > 0")
-            assert left >= 0 and end <= PHONE["width"], table.inner_text()
-            assert not scrolls or right < 0.6 * PHONE["width"], table.inner_text()
+            assert left >= 0 and end <= PHONE["width"], path
+            assert not scrolls or right < 0.6 * PHONE["width"], path  # the names leave room for the rest
 
 
 def test_tables_that_can_fit_a_phone_are_whole(visit):
