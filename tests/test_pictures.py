@@ -51,6 +51,11 @@ def test_colour_bars_are_whole_and_need_no_multiplier(families):
         assert shown == pytest.approx(bar.get_xlim(), rel=0.05)  # two digits
 
 
+def test_a_colour_bar_keeps_a_plain_scale_on_arrival():
+    figure = hd.explore_planning(FAMILIES, rng=0).still(rule="pinv", start="Pazzi", goal="Pazzi")
+    assert figure.axes[0].child_axes[0].get_xlim() == (0, 1)
+
+
 @pytest.fixture(scope="module")
 def agent_explorer():
     return hd.explore_agent(rng=0)

@@ -46,9 +46,10 @@ RUNS = re.compile(r"^(#\| *(export|exec_doc)|# Settings)", re.MULTILINE)
 
 
 def only_imports(source: str) -> bool:
-    """Whether a cell does nothing but import."""
+    """Whether a cell does nothing but import, perhaps under `if TYPE_CHECKING`."""
     body = ast.parse(TransformerManager().transform_cell(source)).body  # a cell may hold magics
-    return all(isinstance(node, ast.Import | ast.ImportFrom) for node in body)
+    nodes = (inner for node in body for inner in (node.body if isinstance(node, ast.If) else [node]))
+    return all(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes)
 
 
 class KeepOpening(Processor):
@@ -75,7 +76,8 @@ def definitions(cell: NbCell) -> list[NbCell]:
     cell.source = f"#| classes: exported\n{cell.source}"
     if "export" in cell.directives_:
         constants = re.findall(r"^(\w+)[^=(\n]* = ", cell.source, re.MULTILINE)
-        listed = ", ".join(f"`{name}`" for name in names or constants)
+        public = [name for name in names or constants if not name.startswith("_")]
+        listed = ", ".join(f"`{name}`" for name in public or names or constants)
         folded(cell, f"Source of {listed}" if listed else "Set-up")
     return [mk_cell(f"```{{=html}}\n{anchors}\n```", "markdown"), cell]
 

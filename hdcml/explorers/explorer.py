@@ -40,7 +40,7 @@ class Control:
         object.__setattr__(self, "options", options)
         object.__setattr__(self, "recorded", recorded)
 
-# %% ../../nbs/8_internals/803_explorer.ipynb #852e580b
+# %% ../../nbs/8_internals/803_explorer.ipynb #001926ea
 def _chooser(control: Control, options: Sequence[Any]) -> widgets.Widget:
     """A menu or slider over `options`, at the control's first recorded value."""
     texts = [str(option) for option in options]
@@ -49,7 +49,7 @@ def _chooser(control: Control, options: Sequence[Any]) -> widgets.Widget:
     start = {"options": texts, "index": options.index(control.recorded[0]), "description": control.label}
     if control.slider:
         return widgets.SelectionSlider(**start, readout=False, layout={"width": "250px"})
-    return widgets.Dropdown(**start, layout={"width": "230px"})
+    return widgets.Dropdown(**start, layout={"width": "auto", "min_width": "230px", "max_width": "310px"})
 
 
 def _switch(children: list[widgets.Widget], control: widgets.Widget, trait: str) -> widgets.Stack:
@@ -63,8 +63,8 @@ def _with_readout(chooser: widgets.Widget) -> widgets.Widget:
     """A slider beside its value. Its own readout would invite typing, and then ignore it."""
     if not isinstance(chooser, widgets.SelectionSlider):
         return chooser
-    labels = [widgets.Label(text) for text in chooser.options]
-    return widgets.HBox([chooser, _switch(labels, chooser, "index")], layout={"width": "310px"})
+    labels = [widgets.Label(text, layout={"margin": "0 0 0 6px"}) for text in chooser.options]
+    return widgets.HBox([chooser, _switch(labels, chooser, "index")], layout={"width": "312px"})
 
 
 def _row(children: Iterable[widgets.Widget]) -> widgets.Box:

@@ -14,7 +14,7 @@ from ..plots.schemas import plot_schema_distances, plot_schema_noise
 from ..plots.style import COLORS
 from ..replication.schemas import NOISE_LEVELS, schema_experiment
 
-# %% ../../nbs/8_internals/511_recall_explorer.ipynb #8f05d5f0
+# %% ../../nbs/8_internals/511_recall_explorer.ipynb #ea3a1f3d
 def explore_recall(schemas: int = 200, *, rng: Seed = None) -> Explorer:
     """Explore how noise and dimension decide whether an observation finds its own among `schemas`."""
     schemas, rng = as_count(schemas, "schemas", low=2, high=10_000), as_rng(rng)
@@ -30,6 +30,7 @@ def explore_recall(schemas: int = 200, *, rng: Seed = None) -> Explorer:
         upper.set(title=f"d = {d}, {upper.get_title()}", xlim=(-0.02, 1))
         plot_schema_noise(table, ax=lower).axvline(noise, color=COLORS["ink"], linestyle=":")
         lower.set_ylim(0, 1)
+        lower.legend(loc="lower right", fontsize="small", framealpha=1, edgecolor="none")  # over the line
 
     controls = {
         "noise": Control("noise σ", NOISE_LEVELS, recorded=(0.5, 0, 1, 2, 3, 5), slider=True),
@@ -38,13 +39,13 @@ def explore_recall(schemas: int = 200, *, rng: Seed = None) -> Explorer:
     }
     return Explorer(draw, controls, size=(7, 5))
 
-# %% ../../nbs/8_internals/511_recall_explorer.ipynb #7e9f2d45
+# %% ../../nbs/8_internals/511_recall_explorer.ipynb #a03a5e8f
 # Reference
 from ..docstrings import explain
 
 explain(
     explore_recall,
     schemas="How many schemas the world has, from 2 to 10,000.",
-    Returns="An explorer, which a notebook displays.",
+    Returns="The explorer, which a notebook displays.",
     Raises={ValueError: "If `schemas` is out of that range."},
 )

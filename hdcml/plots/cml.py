@@ -135,7 +135,7 @@ def plot_plan(
     mark_journey(ax, pos, nodes[0], getattr(plan, "goal", nodes[-1]))
     return ax
 
-# %% ../../nbs/8_internals/215_cml_plots.ipynb #6241e79c
+# %% ../../nbs/8_internals/215_cml_plots.ipynb #4cad1e96
 _PANELS = {"utility": "utility $u$", "gate": "gating $g$", "gated": r"WTA($g \odot u$)"}
 
 
@@ -155,7 +155,7 @@ def plot_utilities(
     if shown.size and show == "gate":
         _arrows(ax, ends, reach, color=INK)
     elif shown.size:
-        limits = 0, max(step.utility.max(), 1e-12)
+        limits = 0, step.utility.max() if step.utility.max() > 1e-12 else 1  # on arrival all may be zero
         arrows = _arrows(ax, ends, reach, step.utility[shown], cmap=_SHADES, clim=limits, width=0.04)
         bar = ax.inset_axes((0.25, -0.05, 0.5, 0.025))
         ax.figure.colorbar(arrows, bar, orientation="horizontal", ticks=limits, format="%.2g")

@@ -165,6 +165,15 @@ def test_tables_that_can_fit_a_phone_are_whole(visit):
     assert rows and all(row["x"] + row["width"] <= PHONE["width"] for row in rows)
 
 
+def test_printed_text_wraps_on_a_phone(visit):
+    page = visit("4_orchestration/monolithic.html")
+    page.set_viewport_size(PHONE)
+    hidden = page.locator(".cell-output pre").evaluate_all(
+        "all => all.map(e => e.scrollWidth - e.clientWidth)"
+    )
+    assert set(hidden) == {0}
+
+
 def test_every_section_of_the_sidebar_opens_by_keyboard(visit):
     page = visit("index.html")
     page.locator("#quarto-sidebar a.sidebar-link[href]").first.focus()
