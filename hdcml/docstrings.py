@@ -14,7 +14,7 @@ from typing import Any
 
 # %% ../nbs/8_internals/109_docstrings.ipynb #7e4ac4b1
 USUAL = {
-    "rng": "A seed or a NumPy generator. The same seed gives the same result, and None a fresh one.",
+    "rng": "A seed or a NumPy generator. A seed repeats the result, and None gives a fresh one.",
     "d": "The dimension: how many entries a hypervector has.",
     "ax": "The matplotlib axes to draw on. By default, those of a new figure.",
 }

@@ -86,7 +86,7 @@ class Present(Processor):
     """Decide how each code cell appears on the page."""
 
     def begin(self) -> None:
-        self.is_module = any("default_exp" in cell.directives_ for cell in self.nb.cells)
+        self.is_recipe = Path(self.nb.path_).parent in (STAGE, STAGE / "7_guides")  # whose imports are copied
         self.nb.cells = [shown for cell in self.nb.cells for shown in self.present(cell)]
 
     def present(self, cell: NbCell) -> list[NbCell]:
@@ -97,7 +97,7 @@ class Present(Processor):
             return [] if only_imports(cell.source) else definitions(cell)
         if cell.directives_.get("output") == "asis":  # as prose, so that its headings reach the contents
             return [mk_cell("".join(output["data"]["text/markdown"]), "markdown") for output in cell.outputs]
-        return [folded(cell, "Imports") if self.is_module and only_imports(cell.source) else cell]
+        return [folded(cell, "Imports") if only_imports(cell.source) and not self.is_recipe else cell]
 
 
 def refresh(path: Path) -> None:

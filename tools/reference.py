@@ -140,7 +140,7 @@ def usage(entry: Entry) -> str:
     """How to call it, and what kind of thing it is."""
     thing = entry.thing
     if not callable(thing):
-        return f"*Property.* `.{entry.name}`"
+        return "*Property.*"
     if inspect.isclass(thing) and issubclass(thing, Exception):
         return f"*Error*, a kind of `{thing.__base__.__name__}`."
     if not entry.prefix:

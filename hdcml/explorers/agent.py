@@ -88,9 +88,9 @@ from ..docstrings import explain
 explain(
     explore_agent,
     agent="None teaches an agent DoorKey, which needs the extra `minigrid`.",
-    levels="{name: environment}, to go with your own agent.",
+    levels="`{name: environment}`, to go with your own agent.",
     truth="A function such as `minigrid.perceive`, whose scenes are drawn beside the agent's own map.",
     rng="Seeds the agent that is taught when none is given.",
-    Returns="The explorer, which a notebook displays.",
+    Returns="An explorer with the settings `level`, `layout` and `step`.",
     Raises={TypeError: "Unless both an agent and its levels are given, or neither."},
 )

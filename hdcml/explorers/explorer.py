@@ -24,7 +24,7 @@ from ..checks import as_count, brief
 # %% ../../nbs/8_internals/803_explorer.ipynb #c366695a
 @dataclass(frozen=True)
 class Control:
-    """One setting of an explorer. A static page offers the `recorded` options; it starts at their first."""
+    """One setting of an explorer: a menu or a slider."""
 
     label: str
     options: Sequence[Any]

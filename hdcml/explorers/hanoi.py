@@ -73,6 +73,6 @@ explain(
     explore_hanoi,
     rings="The number of rings.",
     rule="The rule of every CML involved.",
-    Returns="The explorer, which shows itself in a notebook.",
+    Returns="An explorer with the settings `method`, `start`, `goal` and `step`.",
     Raises={ValueError: "If `rings` is not from 1 to 5, or `rule` is unknown."},
 )

@@ -87,7 +87,7 @@ from ..docstrings import explain
 
 explain(
     explore_learning,
-    Returns="Show it in a notebook, or draw one frame with `still(step=...)`.",
+    Returns="An explorer with the one setting `step`.",
     Examples="""
     >>> hd.explore_learning(rng=0).steps() > 10
     True""",

@@ -86,7 +86,7 @@ explain(
     graph="Any networkx graph. By default, the Tower of Hanoi with three rings.",
     weight="The edge attribute that holds costs.",
     pos="`{node: (x, y)}`. By default the graph is laid out.",
-    Returns="Show it in a notebook, or draw one frame with `still()`.",
+    Returns="An explorer with the settings `rule`, `start`, `goal` and `step`.",
     Raises={ValueError: "If the graph is empty or too large."},
     Examples="""
     >>> hd.explore_planning(nx.path_graph(4), rng=0).steps(rule="ridge", start=0, goal=3)

@@ -46,6 +46,6 @@ from ..docstrings import explain
 explain(
     explore_recall,
     schemas="How many schemas the world has, from 2 to 10,000.",
-    Returns="The explorer, which a notebook displays.",
+    Returns="An explorer with the settings `noise`, `d` and `noisy`.",
     Raises={ValueError: "If `schemas` is out of that range."},
 )

@@ -174,6 +174,15 @@ def test_printed_text_wraps_on_a_phone(visit):
     assert set(hidden) == {0}
 
 
+def test_the_sidebar_shows_the_current_page(visit):
+    page = visit("6_beyond/systems.html")
+    on_top = """link => {
+        const box = link.getBoundingClientRect();
+        return link.contains(document.elementFromPoint(box.x + 5, box.y + 5));
+    }"""
+    assert page.locator("#quarto-sidebar a.active").evaluate(on_top)
+
+
 def test_every_section_of_the_sidebar_opens_by_keyboard(visit):
     page = visit("index.html")
     page.locator("#quarto-sidebar a.sidebar-link[href]").first.focus()
