@@ -182,7 +182,8 @@ def prose(entry: Entry) -> str:
 
 def section(entry: Entry) -> str:
     """The heading, usage, text and links of one entry. A method that classes share is explained once."""
-    heading = f"{'###' if entry.owner else '##'} `{entry.title}` {{#{entry.title} .entry}}"
+    start = f"### [`{entry.owner.name}.`]{{.owner}}" if entry.owner else "## "
+    heading = f"{start}`{entry.name}` {{#{entry.title} .entry}}"
     first = next(other for other in entries() if other.thing is entry.thing)
     if first is not entry and callable(entry.thing):
         return f"{heading}\n\n{entry.summary} See [`{first.title}`]({first.href})."

@@ -20,7 +20,7 @@ from ..hanoi.wiring import ORCHESTRATIONS
 from ..plots.hanoi import plot_hanoi_graph, plot_pegs, plot_ring, ring_color
 from ..plots.orchestration import plot_similarities
 
-# %% ../../nbs/8_internals/306_hanoi_explorer.ipynb #7d3989bd
+# %% ../../nbs/8_internals/306_hanoi_explorer.ipynb #e4ffeb13
 def _draw(figure: Figure, solution: Solution, step: int) -> None:
     "Pegs and similarities beside the state graph, above each ring's graph and its path in this step."
     state, rings = solution.states[step], len(solution.rings)
@@ -39,7 +39,7 @@ def _draw(figure: Figure, solution: Solution, step: int) -> None:
     task = f"from {state_label(solution.states[0])} to {state_label(solution.states[-1])}"
     figure.suptitle(f"{solution.method}, {task}: move {step} of {len(solution.states) - 1}")
 
-# %% ../../nbs/8_internals/306_hanoi_explorer.ipynb #e4756625
+# %% ../../nbs/8_internals/306_hanoi_explorer.ipynb #836f4034
 MAX_EXPLORED = 5  # rings; more are too crowded to read
 
 

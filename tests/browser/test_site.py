@@ -102,6 +102,12 @@ def test_signatures_are_whole_on_a_phone_and_say_what_they_are(visit):
     assert page.locator("main pre, main div.sourceCode").evaluate_all(clipped) == []
 
 
+def test_the_contents_beside_a_reference_page_show_whole_names(visit):
+    page = visit("7_reference/orchestration.html")
+    expect(page.locator("#TOC").get_by_text("dimension").first).to_be_visible()
+    assert page.locator("#quarto-margin-sidebar").evaluate("box => box.scrollWidth <= box.clientWidth")
+
+
 @pytest.mark.parametrize(
     ("query", "target"),
     [
