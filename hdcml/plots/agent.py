@@ -37,7 +37,7 @@ def _draw_thing(ax: Axes, cell: complex, thing: dict) -> None:
     if state == "locked":
         _fill(ax, cell + _DISC / 3, COLORS["ink"])
 
-# %% ../../nbs/8_internals/708_agent_plots.ipynb #fe4ae5a8
+# %% ../../nbs/8_internals/708_agent_plots.ipynb #8e093966
 def plot_scene(scene: Scene, ax: Axes | None = None) -> Axes:
     "Draw a grid `scene`, whose places are `(x, y)` and whose pose is `(x, y, heading)`."
     things = getattr(scene, "things", {})
@@ -52,7 +52,7 @@ def plot_scene(scene: Scene, ax: Axes | None = None) -> Axes:
         fill = _FILLS.get(thing.get("type", ""), _FILLS["empty"])
         own = COLORS.get(thing.get("color", ""), fill) if thing.get("type") == "goal" else fill
         image[y - low[1], x - low[0]] = to_rgb(own)
-        if thing.get("type") not in _FILLS:
+        if thing.get("type") not in _FILLS or own == _FILLS["wall"] != fill:  # a grey goal is no wall
             _draw_thing(ax, complex(x, y), thing)
     edges = [np.arange(first, last + 2) - 0.5 for first, last in zip(low, high, strict=True)]
     ax.pcolormesh(*edges, image, edgecolor="white", linewidth=0.5, zorder=0)

@@ -181,7 +181,7 @@ def test_printed_text_wraps_on_a_phone(visit):
 
 
 def test_the_sidebar_shows_the_current_page(visit):
-    page = visit("6_beyond/systems.html")
+    page = visit("8_internals/display.html")
     on_top = """link => {
         const box = link.getBoundingClientRect();
         return link.contains(document.elementFromPoint(box.x + 5, box.y + 5));
