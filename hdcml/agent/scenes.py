@@ -92,7 +92,7 @@ class Frame:
         "The thing in each slot."
         return tuple([things.get(place, UNSEEN) for place in self.places[pose]])
 
-# %% ../../nbs/8_internals/701_scenes.ipynb #f9231a96
+# %% ../../nbs/8_internals/701_scenes.ipynb #5e4895ef
 class Scene:
     "One observation: the `things` by place, and the agent's `pose` in a `frame`. By default all is in view."
 
@@ -111,7 +111,8 @@ class Scene:
 
     def __repr__(self) -> str:
         seen = [f"{slot}={dict(thing)}" for slot, thing in zip(self.frame.slots, self.view, strict=True)]
-        return f"Scene({len(self.things)} things, pose={self.pose!r}, {', '.join(seen)})"
+        count = f"{len(self.things)} thing{'s' * (len(self.things) != 1)}"
+        return f"Scene({count}, pose={self.pose!r}, {', '.join(seen)})"
 
 # %% ../../nbs/8_internals/701_scenes.ipynb #31fbfb47
 def unchecked_scene(things: Things, pose: Hashable, frame: Frame, mission: str = "") -> Scene:
@@ -244,7 +245,7 @@ def tell(result: Result, view: View, frame: Frame) -> str:
     phrases += [entries["outcome"] + next(iter(which.values()), "")] if "outcome" in entries else []
     return ", ".join(phrases or [f"{key} goes away" for key in entries]) or "no change"
 
-# %% ../../nbs/8_internals/701_scenes.ipynb #09ba31be
+# %% ../../nbs/8_internals/701_scenes.ipynb #b9900689
 # Reference
 from ..docstrings import explain
 
@@ -277,5 +278,5 @@ explain(
     },
     Examples="""
     >>> hd.Scene({"kettle": {"water": "cold"}})
-    Scene(1 things, pose='here', kettle={'water': 'cold'})""",
+    Scene(1 thing, pose='here', kettle={'water': 'cold'})""",
 )
