@@ -198,7 +198,7 @@ class SchemaAgent:
     def __repr__(self) -> str:
         return f"SchemaAgent with {len(self.memory)} schemas"
 
-# %% ../../nbs/8_internals/715_schema_agent.ipynb #f71bb36a
+# %% ../../nbs/8_internals/715_schema_agent.ipynb #96ad3d5f
 # Reference
 from ..docstrings import explain
 
@@ -209,7 +209,7 @@ _GOAL = (
 )
 _ERRORS: dict = {
     TypeError: "If `env` has no discrete actions, or what `perceive` is given or gives is of the wrong kind.",
-    ValueError: "If a number is out of range, a goal is not understood, or a schema does not fit.",
+    ValueError: "If an argument is out of range or not understood, or a schema does not fit.",
 }
 explain(
     SchemaAgent,

@@ -98,12 +98,12 @@ def quantize(matrix: ArrayLike, bits: int) -> np.ndarray:
     rounded = (np.rint(x / step).clip(-top, top) * step for step in CLIPPING / top)
     return peak * min(rounded, key=lambda levels: float(np.linalg.norm(levels - x)))
 
-# %% ../../nbs/8_internals/206_readout.ipynb #2066e210
+# %% ../../nbs/8_internals/206_readout.ipynb #fb24be20
 # Reference
 explain(
     quantize,
     matrix="An array of any shape, such as `cml.R`, `cml.S` or `cml.A`.",
-    bits="From 1, which keeps only the signs, to 32. More than one give 2ᵇ − 1 levels, centred on zero.",
+    bits="From 1, which keeps only the signs, to 32. Two or more give `2**bits - 1` levels, centred on zero.",
     Returns="A new float array of the same shape and scale. Whole numbers that fit the bits are unchanged.",
     Raises={ValueError: "If `matrix` has a missing or infinite entry, or `bits` is out of range."},
     Examples="""

@@ -146,7 +146,7 @@ class Stack:
         levels, states = len(self.hierarchies), len(self.planner.states)
         return f"Stack of {levels} level{'s' * (levels > 1)} of {states} states, d = {self.planner.d:,}"
 
-# %% ../../nbs/6_beyond/08_stack.ipynb #b02623f9
+# %% ../../nbs/6_beyond/08_stack.ipynb #ed53bb1f
 # Reference
 from ..docstrings import explain
 
@@ -181,7 +181,7 @@ explain(
     Returns="One step for each move of the planner, on any level.",
     Raises={
         KeyError: "If a node or a module is unknown.",
-        ValueError: "If a level is left out, or cannot reach its goal or its clearance (`PlanningError`).",
+        ValueError: "If the start omits a level, or a level cannot reach its goal (`PlanningError`).",
     },
 )
 explain(

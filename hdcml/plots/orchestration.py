@@ -159,14 +159,17 @@ def plot_wiring(system: Orchestration | Stack, ax: Axes | None = None) -> Axes:
     ax.set(xlim=(-0.45, width - 0.55), ylim=(height - 0.5, -0.5), xticks=[], yticks=[], frame_on=False)
     return ax
 
-# %% ../../nbs/8_internals/412_orchestration_plots.ipynb #e30102e4
+# %% ../../nbs/8_internals/412_orchestration_plots.ipynb #9e53de20
 # Reference
 from ..docstrings import explain
 
 _TRACE: dict = {
     "trace": "The record of a run, with at least one round.",
     "Returns": "The axes.",
-    "Raises": {TypeError: "If `trace` is no trace.", ValueError: "If it is empty, or lacks that round."},
+    "Raises": {
+        TypeError: "If `trace` is no trace.",
+        ValueError: "If it is empty, or has no round that is asked for.",
+    },
 }
 explain(plot_similarities, step="The number of the round.", **_TRACE)
 explain(plot_trace, **_TRACE)

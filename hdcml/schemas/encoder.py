@@ -40,9 +40,9 @@ def clipped_sum(x: ArrayLike) -> np.ndarray:
     total = superpose(x)
     return total.clip(-1, 1).astype(np.float32 if total.dtype.kind == "f" else np.int8)
 
-# %% ../../nbs/5_schemas/01_encoding.ipynb #f62e0b01
+# %% ../../nbs/5_schemas/01_encoding.ipynb #aaea03c4
 class SchemaEncoder:
-    """Turns objects, context-action pairs and results into hypervectors in [−1, 1]^d.
+    """Turns objects, context-action pairs and results into hypervectors with entries from −1 to 1.
 
     An encoding depends on the settings and on the `seed` that is taken from `rng`, never on earlier calls.
     """

@@ -171,6 +171,13 @@ def test_tables_that_can_fit_a_phone_are_whole(visit):
     assert rows and all(row["x"] + row["width"] <= PHONE["width"] for row in rows)
 
 
+def test_a_detailed_figure_scrolls_on_a_phone_and_does_not_shrink(visit):
+    page = visit("6_beyond/systems.html")
+    page.set_viewport_size(PHONE)
+    assert page.locator(".detailed img").bounding_box()["width"] > 1.5 * PHONE["width"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
 def test_printed_text_wraps_on_a_phone(visit):
     page = visit("4_orchestration/monolithic.html")
     page.set_viewport_size(PHONE)
