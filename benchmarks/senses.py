@@ -211,10 +211,10 @@ def recognition():
         )
 
 
-def same_matches(ours, theirs):
-    """Where hdcml finds a match, which it must somewhere, torchhd's best row is the same."""
+def same_matches(least, ours, theirs):
+    """hdcml finds a match for at `least` so many queries, and each is torchhd's best row."""
     found = [match.label == row for match, row in zip(ours, theirs.tolist(), strict=True) if match]
-    return bool(found) and all(found)
+    return len(found) >= least and all(found)
 
 
 @table("peers")
@@ -231,7 +231,7 @@ def real_queries():
                     partial(book.cleanup_many, queries),
                     lambda x, stored: torchhd.dot_similarity(x, stored, dtype=x.dtype).argmax(dim=-1),
                     [queries, book.vectors],
-                    same_matches,
+                    partial(same_matches, m if match == "clear" else 1),
                     2,
                     [dtype],
                 )

@@ -55,7 +55,7 @@ def default_width(z: np.ndarray) -> float:
     typical, nearest = np.sqrt([2 * squares.mean(), np.quantile(gaps.min(axis=1).clip(0), 0.99)])
     return float(peak * max(OF_TYPICAL * typical, OF_NEAREST * nearest))
 
-# %% ../../nbs/8_internals/602_features.ipynb #97f5ba25
+# %% ../../nbs/8_internals/602_features.ipynb #1b40c0c3
 FARTHEST = 1e12  # in widths; beyond this a float cannot tell one stripe from the next
 SLACK = 1e-7  # times |z| √features: three times the worst error seen in an angle in float32
 
@@ -93,7 +93,7 @@ class Stripes(NamedTuple):
             offsets = np.abs(angles, out=angles)  # in whole turns, from the middle of a positive stripe
             offsets -= 0.25
             vectors[block] = 1 - 2 * (offsets > 0).view(np.int8)
-            error = SLACK * (np.sqrt(np.vecdot(z, z) * z.shape[1]) + 10)
+            error = SLACK * (np.sqrt(np.vecdot(z, z) * z.shape[1]) + 10)  # the 10 is for rounding the phase
             unsure[block] = np.abs(offsets, out=offsets).min(axis=1) < error
         return unsure
 
